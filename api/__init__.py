@@ -1,0 +1,1 @@
+"""The public Python surface: one function a command."""

@@ -1,0 +1,1 @@
+"""Errors, external tools, the build cache and atomic writes."""

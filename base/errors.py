@@ -1,0 +1,25 @@
+"""The errors that a user can meet. Each carries the exit code of the command line."""
+
+
+class FiberloomError(Exception):
+    """A failure whose message is written for the user."""
+
+    exit_code = 1
+
+
+class CheckError(FiberloomError):
+    """A check failed: a mismatch, a design that does not fit, a job that ended in a fault."""
+
+    exit_code = 1
+
+
+class InputError(FiberloomError, ValueError):
+    """Bad input. The message names the cause."""
+
+    exit_code = 2
+
+
+class MissingToolError(FiberloomError):
+    """A tool or optional dependency is missing. The message says how to install it."""
+
+    exit_code = 3

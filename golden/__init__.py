@@ -1,0 +1,1 @@
+"""The bit-exact numpy model of the engine and of its storage formats."""

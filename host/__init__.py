@@ -1,0 +1,1 @@
+"""Tensor files, the job compiler and the driver."""

@@ -1,0 +1,1 @@
+"""The engine as Amaranth components, and its export to Verilog."""

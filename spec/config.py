@@ -1,0 +1,209 @@
+"""The description of one build of the engine, and every width that follows from it."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass, fields
+from math import comb
+from typing import Any
+
+from ..base.errors import InputError
+
+CODES = ("bitmask", "index", "enumerative")
+UNITS = ("corrections", "sparse-weights", "algebra")
+
+PAGE_BYTES = 4096
+"""No AXI burst crosses a page, and the address window is made of whole pages."""
+
+MAX_TOKENS = 65535
+"""Tokens in one job."""
+
+
+def next_power_of_two(value: int) -> int:
+    return 1 << (value - 1).bit_length()
+
+
+def log2(value: int) -> int:
+    """The exponent of a power of two."""
+    return value.bit_length() - 1
+
+
+def ceil_div(value: int, step: int) -> int:
+    return -(-value // step)
+
+
+def round_up(value: int, step: int) -> int:
+    return ceil_div(value, step) * step
+
+
+def code_bits(code: str, n: int, m: int) -> int:
+    """Bits of metadata for one block of ``n`` in ``m``."""
+    if code == "bitmask":
+        return m
+    if code == "index":
+        return n * log2(m)
+    return max(1, (comb(m, n) - 1).bit_length())
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    """One build of the engine. Frozen, validated, and the key of every cache."""
+
+    n: int = 8
+    """Values that a fixed-length metadata code stores for a block."""
+    m: int = 16
+    """The largest block."""
+    pes: int = 16
+    """Multipliers."""
+    bus_bits: int = 128
+    """AXI4 data width."""
+    act_bits: int = 8
+    """Width of an activation."""
+    weight_bits: int = 8
+    """Width of a weight."""
+    metadata: str = "bitmask"
+    """The code of structured activations."""
+    units: tuple[str, ...] = ()
+    """Optional units."""
+    dense_only: bool = False
+    """Leaves all sparsity logic out."""
+    addr_bits: int = 32
+    """AXI4 address width."""
+    max_burst: int = 256
+    """Beats in the longest burst."""
+    max_reads: int = 32
+    """Read bursts in flight."""
+    accumulator_depth: int = 512
+    """Sums in each lane's RAM: one half computes while the other drains."""
+    weight_depth: int = 512
+    """Words in the weight ring."""
+    survivor_depth: int = 512
+    """Activations that may wait between the selector and the lanes."""
+    max_inputs: int = 32767
+    """Input channels of the deepest layer. Sets the accumulator width."""
+    max_outputs: int = 262144
+    """Output channels of the widest layer."""
+
+    def __post_init__(self) -> None:
+        self._check_types()
+        pattern = f"--pattern {self.n}:{self.m}"
+        if self.m not in (4, 8, 16, 32):
+            raise InputError(f"{pattern}: M must be 4, 8, 16 or 32, not {self.m}")
+        if not 1 <= self.n <= self.m:
+            raise InputError(f"{pattern}: N must be between 1 and M ({self.m}), not {self.n}")
+        self._check_range("pes", 1, 256)
+        self._check_range("bus_bits", 32, 512, power_of_two=True)
+        self._check_range("act_bits", 8, 16, power_of_two=True)
+        self._check_range("weight_bits", 8, 16, power_of_two=True)
+        self._check_range("addr_bits", 32, 64)
+        self._check_range("max_burst", 1, 256, power_of_two=True)
+        self._check_range("max_reads", 1, 256)
+        self._check_range("accumulator_depth", max(8, 2 * self.rows_per_word), 4096, True)
+        self._check_range("weight_depth", 2 * self.window, 16384, power_of_two=True)
+        self._check_range("survivor_depth", 16, 4096, power_of_two=True)
+        self._check_range("max_inputs", 64, 65535)
+        self._check_range("max_outputs", 256, 262144)
+        if self.metadata not in CODES:
+            raise InputError(f"--metadata {self.metadata}: choose from {', '.join(CODES)}")
+        for unit in self.units:
+            if unit not in UNITS:
+                raise InputError(f"--with {unit}: choose from {', '.join(UNITS)}")
+        if self.dense_only and self.units:
+            raise InputError(f"--dense-only takes no optional unit, so not {self.units[0]}")
+        object.__setattr__(self, "units", tuple(unit for unit in UNITS if unit in self.units))
+
+    def _check_types(self) -> None:
+        kinds = {int: "a whole number", bool: "true or false", str: "a word", tuple: "a list"}
+        if isinstance(self.units, list):
+            object.__setattr__(self, "units", tuple(self.units))
+        for field in fields(self):
+            value, kind = getattr(self, field.name), type(field.default)
+            if type(value) is not kind:
+                raise InputError(f"{field.name} must be {kinds[kind]}, not {value!r}")
+
+    def _check_range(self, name: str, low: int, high: int, power_of_two: bool = False) -> None:
+        value = getattr(self, name)
+        if not low <= value <= high or (power_of_two and value & (value - 1)):
+            kind = "a power of two " if power_of_two else ""
+            flag = "--" + name.replace("_", "-")
+            raise InputError(f"{flag} {value}: must be {kind}from {low} to {high}")
+
+    def as_dict(self) -> dict[str, Any]:
+        """Plain data that ``Config(**data)`` reads back."""
+        return {**asdict(self), "units": list(self.units)}
+
+    @property
+    def hash(self) -> int:
+        """The 32 bits that the engine shows in its ``BUILD_HASH`` register."""
+        text = json.dumps(self.as_dict(), sort_keys=True)
+        return int.from_bytes(hashlib.sha256(text.encode()).digest()[:4], "big")
+
+    @property
+    def beat_bytes(self) -> int:
+        return self.bus_bits // 8
+
+    @property
+    def act_bytes(self) -> int:
+        return self.act_bits // 8
+
+    @property
+    def window(self) -> int:
+        """Channels whose weights the tokens of a tile share."""
+        return 16 if self.dense_only else max(16, self.m)
+
+    @property
+    def chunk_bytes(self) -> int:
+        """Activations are read in aligned chunks: whole beats that hold a whole window."""
+        return max(self.beat_bytes, self.window * self.act_bytes)
+
+    @property
+    def row_bytes(self) -> int:
+        """One weight for each lane, padded so that rows and beats divide each other."""
+        size = self.pes * self.weight_bits // 8
+        if size < self.beat_bytes:
+            return next_power_of_two(size)
+        return round_up(size, self.beat_bytes)
+
+    @property
+    def rows_per_word(self) -> int:
+        """A word of the weight ring is a row or a beat, whichever is larger."""
+        return max(1, self.beat_bytes // self.row_bytes)
+
+    @property
+    def beats_per_word(self) -> int:
+        return max(1, self.row_bytes // self.beat_bytes)
+
+    @property
+    def tile_slots(self) -> int:
+        """Sums a lane holds for one tile: tokens × slots may not pass this."""
+        return self.accumulator_depth // 2
+
+    @property
+    def max_slots(self) -> int:
+        """Slots in the widest strip: the ring must hold a whole window of its fibers."""
+        return min(self.tile_slots, self.weight_depth // self.window * self.rows_per_word)
+
+    @property
+    def accumulator_bits(self) -> int:
+        """Wide enough that ``max_inputs`` products of the most negative operands fit."""
+        return (self.max_inputs << (self.act_bits + self.weight_bits - 2)).bit_length() + 1
+
+    @property
+    def sum_bytes(self) -> int:
+        """Size of a raw sum in memory."""
+        return 4 if self.accumulator_bits <= 32 and "corrections" not in self.units else 8
+
+    @property
+    def score_bits(self) -> int:
+        return self.act_bits + (16 if "corrections" in self.units else 0)
+
+    @property
+    def code_bits(self) -> int:
+        return code_bits(self.metadata, self.n, self.m)
+
+    @property
+    def record_blocks(self) -> int:
+        """Blocks in a structured record: the fewest whole windows whose codes fill whole units."""
+        step = blocks = self.window // self.m
+        while blocks * self.code_bits % self.act_bits:
+            blocks += step
+        return blocks
