@@ -17,6 +17,9 @@ PAGE_BYTES = 4096
 MAX_TOKENS = 65535
 """Tokens in one job."""
 
+PARAMETER_BYTES = 8
+"""One output's bias, scale and shift."""
+
 
 def next_power_of_two(value: int) -> int:
     return 1 << (value - 1).bit_length()
@@ -76,6 +79,8 @@ class Config:
     """Sums in each lane's RAM: one half computes while the other drains."""
     weight_depth: int = 512
     """Words in the weight ring."""
+    activation_depth: int = 32
+    """Chunks of activations that may be read ahead."""
     survivor_depth: int = 512
     """Activations that may wait between the selector and the lanes."""
     max_inputs: int = 32767
@@ -99,7 +104,8 @@ class Config:
         self._check_range("max_reads", 1, 256)
         self._check_range("accumulator_depth", max(8, 2 * self.rows_per_word), 4096, True)
         self._check_range("weight_depth", 2 * self.window, 16384, power_of_two=True)
-        self._check_range("survivor_depth", 16, 4096, power_of_two=True)
+        self._check_range("activation_depth", 4, 512, power_of_two=True)
+        self._check_range("survivor_depth", 128, 4096, power_of_two=True)
         self._check_range("max_inputs", 64, 65535)
         self._check_range("max_outputs", 256, 262144)
         if self.metadata not in CODES:
@@ -181,6 +187,22 @@ class Config:
     def max_slots(self) -> int:
         """Slots in the widest strip: the ring must hold a whole window of its fibers."""
         return min(self.tile_slots, self.weight_depth // self.window * self.rows_per_word)
+
+    @property
+    def parameter_row_beats(self) -> int:
+        """Beats that hold the output-stage parameters of one slot."""
+        return ceil_div(self.pes * PARAMETER_BYTES, self.beat_bytes)
+
+    @property
+    def max_requantise_slots(self) -> int:
+        """Slots in the widest strip of a job that requantises: its parameters stay on chip."""
+        fitting = 1024 // next_power_of_two(self.pes)
+        return min(self.max_slots, max(fitting, self.rows_per_word))
+
+    @property
+    def max_layer_slots(self) -> int:
+        """Slots that the widest layer needs over all its strips."""
+        return round_up(ceil_div(self.max_outputs, self.pes), self.rows_per_word)
 
     @property
     def accumulator_bits(self) -> int:

@@ -1,0 +1,146 @@
+"""The bytes of a job descriptor, as data that the RTL, the drivers and the docs all walk.
+
+A build implements only some bits of each field: none that an alignment rules out, none past its
+limits, and none of a feature that it lacks. A one in any other bit is a ``DESCRIPTOR`` fault.
+Counts are stored as the last index, as AXI stores a burst's length, so none can be zero.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import IntEnum
+
+from ..base.errors import InputError
+from .config import Config, log2
+
+DESCRIPTOR_VERSION = 1
+DESCRIPTOR_TAG = 0xF100 | DESCRIPTOR_VERSION
+DESCRIPTOR_BYTES = 128
+
+
+class Operation(IntEnum):
+    LINEAR = 0
+    COMPRESS = 1
+
+
+class Rule(IntEnum):
+    DENSE = 0
+    TOP_N = 1
+    THRESHOLD = 2
+
+
+class Storage(IntEnum):
+    DENSE = 0
+    STRUCTURED = 1
+    BITMASK = 2
+    COMPRESSED = 3
+
+
+class Output(IntEnum):
+    SUMS = 0
+    REQUANTISED = 1
+    RECTIFIED = 2
+
+
+@dataclass(frozen=True)
+class Field:
+    """A little-endian unsigned integer in a descriptor."""
+
+    name: str
+    offset: int
+    size: int
+    doc: str
+    values: type[IntEnum] | None = None
+
+
+_LAYOUT = (
+    Field("tag", 0x00, 2, f"Always 0x{DESCRIPTOR_TAG:04X}; the low byte is the layout's version."),
+    Field("operation", 0x02, 1, "Multiply by W, or prune and encode X.", Operation),
+    Field("chained", 0x03, 1, "1 if the job at `next` follows this one."),
+    Field("rule", 0x04, 1, "Which activations are kept.", Rule),
+    Field("last_rank", 0x05, 1, "n − 1 of n:m."),
+    Field("last_offset", 0x06, 1, "m − 1 of n:m."),
+    Field("storage", 0x07, 1, "How X is stored.", Storage),
+    Field("next", 0x08, 8, "Address of the next descriptor."),
+    Field("x_address", 0x10, 8, "Dense X, or the segment array of packed X."),
+    Field("payload_address", 0x18, 8, "The payload of packed X."),
+    Field("w_address", 0x20, 8, "The weight image."),
+    Field("y_address", 0x28, 8, "Y, or the payload that a compress job writes."),
+    Field("parameter_address", 0x30, 8, "Bias, scale and shift of each output."),
+    Field("x_stride", 0x38, 4, "Bytes from one token of dense X to the next; 0 for packed X."),
+    Field("y_stride", 0x3C, 4, "Bytes from one token of Y to the next."),
+    Field("w_stride", 0x40, 4, "Bytes from one input channel's weights to the next."),
+    Field("threshold", 0x44, 4, "The threshold rule keeps scores above this."),
+    Field("last_channel", 0x48, 2, "Input channels − 1."),
+    Field("last_tile", 0x4A, 2, "Tiles of tokens − 1."),
+    Field("last_token", 0x4C, 2, "Tokens in a tile − 1."),
+    Field("tail_last_token", 0x4E, 2, "Tokens in the last tile − 1."),
+    Field("last_strip", 0x50, 4, "Strips of outputs − 1."),
+    Field("last_slot", 0x54, 2, "Slots in a strip − 1."),
+    Field("tail_last_slot", 0x56, 2, "Slots in the last strip − 1."),
+    Field("tail_last_lane", 0x58, 1, "Outputs in the last slot of the last strip − 1."),
+    Field("output", 0x59, 1, "Raw sums, or bias, scale and saturation, with ReLU or not.", Output),
+    Field("x_spare", 0x5A, 1, "Positions that a block of structured X does not store."),
+    Field("y_spare", 0x5B, 1, "Positions that a block written by a compress job does not store."),
+)
+
+FIELDS = {field.name: field for field in _LAYOUT}
+
+
+def implemented_bits(config: Config) -> dict[str, range]:
+    """The bits of each field that ``config`` implements."""
+
+    def up_to(largest: int) -> range:
+        return range(largest.bit_length())
+
+    def aligned(size: int, bits: int = config.addr_bits) -> range:
+        return range(log2(size), bits)
+
+    window_bytes = config.window * config.act_bytes
+    bits = {
+        "tag": range(16),
+        "chained": up_to(1),
+        "next": aligned(DESCRIPTOR_BYTES),
+        "x_address": aligned(window_bytes),
+        "w_address": aligned(config.beat_bytes),
+        "y_address": aligned(config.sum_bytes),
+        "parameter_address": aligned(config.beat_bytes),
+        "x_stride": aligned(window_bytes, (config.max_inputs * config.act_bytes).bit_length() + 1),
+        "y_stride": aligned(config.sum_bytes, (config.max_outputs * config.sum_bytes).bit_length()),
+        "w_stride": aligned(
+            config.beat_bytes, (config.max_layer_slots * config.row_bytes).bit_length()
+        ),
+        "last_channel": up_to(config.max_inputs - 1),
+        "last_tile": range(16),
+        "last_token": up_to(config.tile_slots - 1),
+        "tail_last_token": up_to(config.tile_slots - 1),
+        "last_strip": up_to(config.max_layer_slots - 1),
+        "last_slot": up_to(config.max_slots - 1),
+        "tail_last_slot": up_to(config.max_slots - 1),
+        "tail_last_lane": up_to(config.pes - 1),
+        "output": up_to(max(Output)),
+    }
+    if not config.dense_only:
+        bits |= {
+            "operation": up_to(max(Operation)),
+            "rule": up_to(max(Rule)),
+            "last_rank": up_to(config.m - 1),
+            "last_offset": up_to(config.m - 1),
+            "storage": up_to(max(Storage)),
+            "payload_address": aligned(config.chunk_bytes),
+            "threshold": range(config.score_bits),
+            "x_spare": up_to(config.m - 1),
+            "y_spare": up_to(config.m - 1),
+        }
+    return {name: bits.get(name, range(0)) for name in FIELDS}
+
+
+def encode(values: Mapping[str, int], config: Config) -> bytes:
+    """A descriptor with these fields, the tag, and zeros elsewhere."""
+    implemented = implemented_bits(config)
+    word = 0
+    for name, value in {"tag": DESCRIPTOR_TAG, **values}.items():
+        bits = implemented[name]
+        if value & ~((1 << bits.stop) - (1 << bits.start)):
+            raise InputError(f"this build cannot run a job whose {name} is {value:#x}")
+        word |= value << 8 * FIELDS[name].offset
+    return word.to_bytes(DESCRIPTOR_BYTES, "little")

@@ -1,0 +1,37 @@
+"""Where dense activations, weights, parameters and results lie in memory.
+
+All are little-endian and two's complement. The engine ignores what padding holds.
+"""
+
+import numpy as np
+
+from .config import Config, ceil_div, round_up
+
+PARAMETER = np.dtype([("bias", "<i4"), ("scale", "<i2"), ("shift", "u1"), ("padding", "u1")])
+"""One output's parameters. Each slot's are padded to whole beats."""
+
+SEGMENT_BYTES = 4
+
+
+def integer_type(size: int) -> np.dtype:
+    return np.dtype(f"<i{size}")
+
+
+def layer_slots(config: Config, outputs: int) -> int:
+    """Output ``o`` is slot ``o // pes`` of lane ``o % pes``."""
+    return ceil_div(outputs, config.pes)
+
+
+def x_stride(config: Config, inputs: int) -> int:
+    """Bytes for a token of dense X: its channels in order, padded to whole windows."""
+    return round_up(inputs, config.window) * config.act_bytes
+
+
+def w_stride(config: Config, outputs: int) -> int:
+    """Bytes for an input channel's fiber: a row of weights for each slot, padded to whole beats."""
+    return round_up(layer_slots(config, outputs) * config.row_bytes, config.beat_bytes)
+
+
+def y_stride(config: Config, outputs: int, requantised: bool) -> int:
+    """Bytes for a token of Y. Requantised, it is laid out as the next layer's dense X."""
+    return x_stride(config, outputs) if requantised else outputs * config.sum_bytes
