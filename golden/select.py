@@ -1,0 +1,61 @@
+"""Which activations survive a keep rule."""
+
+import numpy as np
+
+from ..spec.config import round_up
+from ..spec.keep import Dense, Keep, Threshold
+
+
+def magnitudes(x: np.ndarray) -> np.ndarray:
+    """``abs(x)`` in a type wide enough that the most negative integer does not wrap."""
+    if x.dtype.kind == "f":
+        return np.abs(x)
+    return np.abs(x, dtype=np.int32 if x.dtype.itemsize <= 2 else np.int64)
+
+
+def keep_mask(scores: np.ndarray, keep: Keep) -> np.ndarray:
+    """True where ``keep`` holds, along the last axis. Scores are never negative."""
+    if isinstance(keep, Threshold):
+        return scores > keep.level
+    if isinstance(keep, Dense):
+        return np.ones(scores.shape, dtype=bool)
+    return best_mask(scores, keep.n, keep.m)
+
+
+def best_mask(scores: np.ndarray, n: int, m: int) -> np.ndarray:
+    """True at the ``n`` best of each run of ``m`` scores; the lower index wins a tie."""
+    channels = scores.shape[-1]
+    m = min(m, channels)
+    if n >= m:
+        return np.ones(scores.shape, dtype=bool)
+    if channels % m:
+        # The padding scores 0 and has the highest indices, so it loses every tie.
+        edges = [(0, 0)] * (scores.ndim - 1) + [(0, round_up(channels, m) - channels)]
+        return best_mask(np.pad(scores, edges), n, m)[..., :channels]
+    blocks = scores.reshape(-1, m)
+    ordered = np.sort(blocks, axis=1)
+    last_kept = ordered[:, m - n, None]
+    mask = blocks >= last_kept
+    tied = np.flatnonzero(ordered[:, m - n - 1] == ordered[:, m - n])
+    above, level = blocks[tied] > last_kept[tied], blocks[tied] == last_kept[tied]
+    places = n - above.sum(axis=1, keepdims=True)
+    mask[tied] = above | level & (level.cumsum(axis=1) <= places)
+    return mask.reshape(scores.shape)
+
+
+def prune(x: np.ndarray, keep: Keep) -> np.ndarray:
+    """``x`` with zeros in place of the values whose magnitudes ``keep`` drops."""
+    return x * keep_mask(magnitudes(x), keep)
+
+
+def calibrate(scores: np.ndarray, share: float) -> Threshold:
+    """The threshold that keeps the fraction of the integer ``scores`` closest to ``share``.
+
+    ``share`` is from 0 to 1. Of two equally close thresholds the higher is taken.
+    """
+    flat = np.ravel(scores)
+    wanted = share * flat.size
+    rank = min(int(flat.size - wanted), flat.size - 1)
+    boundary = int(np.partition(flat, rank)[rank])
+    levels = (boundary, max(boundary - 1, 0))
+    return Threshold(min(levels, key=lambda level: abs(np.count_nonzero(flat > level) - wanted)))
