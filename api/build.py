@@ -1,0 +1,139 @@
+"""The build that a command works on, from settings, a file, a preset or a generated folder."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from ..base.cache import cached
+from ..base.errors import InputError
+from ..base.files import StrPath, read_text, write_text
+from ..spec.config import CODES, UNITS, Config
+from ..spec.config_file import parse_settings, read_settings
+from ..spec.description import Description, read_description, verilog_digest
+from ..spec.names import DEFAULT_NAME, check_name
+from ..spec.presets import PRESETS, preset_settings
+
+__all__ = ["CODES", "DEFAULT_NAME", "PRESETS", "UNITS", "Build", "Config", "resolve_build"]
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Build:
+    """A config, the name of its top module, and perhaps Verilog that was already generated."""
+
+    config: Config = field(default_factory=Config)
+    name: str = DEFAULT_NAME
+    verilog_path: Path | None = None
+    """If set, commands use exactly this file and refuse a job that it cannot run."""
+
+    def __post_init__(self) -> None:
+        check_name(self.name)
+
+    def verilog(self, primitives: str | None = None) -> str:
+        """The text at ``verilog_path``, or else an export, which is cached."""
+        if self.verilog_path:
+            return read_text(self.verilog_path)
+        from ..hw import source_digest
+
+        def export(folder: Path) -> None:
+            from ..hw.export import verilog
+
+            log.info("generating the Verilog of %s", self)
+            write_text(folder / "design.v", verilog(self.config, self.name, primitives))
+
+        key = [source_digest(), repr(self.config), self.name, str(primitives)]
+        return read_text(cached("verilog", key, export) / "design.v")
+
+    def with_units(self, *units: str) -> "Build":
+        """This build with the optional units that a job needs. Says which it added."""
+        missing = [unit for unit in units if unit not in self.config.units]
+        if not missing:
+            return self
+        names = ",".join(missing)
+        if self.verilog_path:
+            raise InputError(
+                f"{self.verilog_path} cannot run this job: generate it again with `--with {names}`"
+            )
+        config = replace(self.config, units=(*self.config.units, *missing))
+        log.info("adding --with %s, which this job needs", names)
+        return replace(self, config=config)
+
+    def as_dict(self) -> dict[str, Any]:
+        """How a result names its build. The hash is the ``build_hash`` register."""
+        return {
+            "name": self.name,
+            "hash": f"{self.config.hash:08x}",
+            "config": self.config.as_dict(),
+            "verilog": str(self.verilog_path) if self.verilog_path else None,
+        }
+
+    def __str__(self) -> str:
+        config = self.config
+        parts = [
+            "dense only" if config.dense_only else f"{config.n}:{config.m} {config.metadata}",
+            f"{config.pes} PE{'s' if config.pes > 1 else ''}",
+            f"{config.bus_bits}-bit bus",
+            f"A{config.act_bits}W{config.weight_bits}",
+            *config.units,
+        ]
+        return f"{self.name} {config.hash:08x} ({', '.join(parts)})"
+
+
+def resolve_build(
+    *,
+    preset: str | None = None,
+    config_file: StrPath | None = None,
+    build_dir: StrPath | None = None,
+    defaults: Mapping[str, Any] | None = None,
+    **settings: Any,
+) -> Build:
+    """The build that the build flags describe: ``resolve_build(pattern="2:4", pes=8)``.
+
+    ``settings`` win over ``config_file``, that over ``preset``, and that over a command's own
+    ``defaults``. ``build_dir`` is a folder that ``generate`` wrote, or the ``.json`` in it; no
+    other setting may contradict it.
+    """
+    asked = {
+        **(preset_settings(preset) if preset is not None else {}),
+        **(read_settings(config_file) if config_file is not None else {}),
+        **parse_settings(settings),
+    }
+    if build_dir is None:
+        return Build(Config(**{**parse_settings(defaults or {}), **asked}))
+    build = _load(Path(build_dir))
+    for key, value in asked.items():
+        built = getattr(build.config, key)
+        if not (set(value) <= set(built) if key == "units" else value == built):
+            raise InputError(
+                f"--build {build_dir} has {key} = {built!r}, not {value!r}; "
+                "leave that setting out, or generate the design again"
+            )
+    return build
+
+
+def _load(path: Path) -> Build:
+    if not path.exists():
+        raise InputError(f"--build {path}: no such folder; `fiberloom generate -o DIR` writes one")
+    found = _descriptions(path)
+    if not found:
+        raise InputError(f"--build {path}: found no description written by `fiberloom generate`")
+    if len(found) > 1:
+        files = " or ".join(map(str, found))
+        raise InputError(f"--build {path} holds several designs; pass {files}")
+    [(file, description)] = found.items()
+    verilog = file.with_name(f"{description.name}.v")
+    if verilog_digest(read_text(verilog)) != description.verilog_sha256:
+        log.warning("%s has changed since it was generated; using it as it is", verilog)
+    return Build(description.config, description.name, verilog.absolute())
+
+
+def _descriptions(path: Path) -> dict[Path, Description]:
+    """In a folder, only a ``.json`` beside Verilog of the same name can be one."""
+    if path.is_dir():
+        files = [file for file in sorted(path.glob("*.json")) if file.with_suffix(".v").exists()]
+    else:
+        files = [path.with_suffix(".json")]
+    return {file: found for file in files if (found := read_description(file))}

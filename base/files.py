@@ -1,0 +1,134 @@
+"""Files that appear whole or not at all, and text read however it was saved."""
+
+import codecs
+import errno
+import os
+import secrets
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from .errors import FiberloomError, InputError
+
+StrPath = str | os.PathLike[str]
+
+MAX_TEXT_BYTES = 256 << 20
+
+# UTF-32 first: its little-endian mark starts with UTF-16's.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+    (codecs.BOM_UTF8, "utf-8-sig"),
+)
+
+
+@contextmanager
+def writing(path: StrPath) -> Iterator[None]:
+    """Turns an operating-system error in its body into a message that names ``path``."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise FiberloomError(f"cannot write {path}: the disk is full") from error
+        raise InputError(f"cannot write {path}: {_reason(error)}") from error
+
+
+def make_folder(path: StrPath) -> Path:
+    """Creates a folder and its parents, and checks that files can go in it."""
+    folder = Path(path)
+    with writing(folder):
+        if folder.exists() and not folder.is_dir():
+            raise InputError(f"cannot write in {folder}: it is a file, not a folder")
+        folder.mkdir(parents=True, exist_ok=True)
+        if not os.access(folder, os.W_OK | os.X_OK):
+            raise InputError(f"cannot write in {folder}: permission denied")
+    return folder
+
+
+def write_files(contents: Mapping[Path, bytes | str | Path]) -> None:
+    """Writes several files, and replaces none until all are on disk.
+
+    A ``str`` is written as UTF-8 and a ``Path`` is copied. Missing folders are created.
+    """
+    staged: dict[Path, Path] = {}
+    try:
+        for path, content in contents.items():
+            make_folder(path.parent)
+            with writing(path):
+                target = Path(os.path.realpath(path))
+                if target.exists() and not target.is_file():
+                    kind = "a folder" if target.is_dir() else "not a regular file"
+                    raise InputError(f"cannot write {path}: it is {kind}")
+                draft = target.with_name(f".{secrets.token_hex(8)}.partial")
+                staged[draft] = target
+                _write_draft(draft, content)
+                if target.exists():
+                    shutil.copymode(target, draft)
+        for draft, target in staged.items():
+            with writing(target):
+                draft.replace(target)
+    finally:
+        for draft in staged:
+            draft.unlink(missing_ok=True)
+
+
+def write_bytes(path: StrPath, data: bytes) -> None:
+    """Writes one file, whole or not at all."""
+    write_files({Path(path): data})
+
+
+def write_text(path: StrPath, text: str) -> None:
+    """Writes one UTF-8 file, whole or not at all."""
+    write_files({Path(path): text})
+
+
+def read_text(path: StrPath, *, max_bytes: int = MAX_TEXT_BYTES) -> str:
+    """Reads UTF-8, UTF-16, UTF-32 or Windows-1252, and ends every line with a line feed."""
+    try:
+        with open(path, "rb") as file:
+            data = file.read(max_bytes + 1)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {_reason(error)}") from error
+    if len(data) > max_bytes:
+        raise InputError(f"cannot read {path}: it is larger than the limit of {max_bytes:,} bytes")
+    for encoding in _likely_encodings(data):
+        try:
+            text = data.decode(encoding)
+        except UnicodeDecodeError:
+            continue
+        if "\0" not in text:
+            return text.replace("\r\n", "\n").replace("\r", "\n")
+    raise InputError(f"cannot read {path}: it is not text; save it as UTF-8")
+
+
+def _likely_encodings(data: bytes) -> tuple[str, ...]:
+    for mark, encoding in _MARKS:
+        if data.startswith(mark):
+            return (encoding,)
+    # Without a mark, UTF-16 shows as zeros in most of every other byte.
+    head = data[:4096]
+    even, odd = head[0::2].count(0), head[1::2].count(0)
+    if max(even, odd) > len(head) // 4 > 4 * min(even, odd):
+        return ("utf-16-le" if odd > even else "utf-16-be",)
+    # One valid multi-byte character means damaged UTF-8, which must not pass for Windows-1252.
+    if data.decode(errors="ignore").isascii():
+        return ("utf-8", "cp1252")
+    return ("utf-8",)
+
+
+def _write_draft(draft: Path, content: bytes | str | Path) -> None:
+    with open(draft, "xb") as file:
+        if isinstance(content, Path):
+            with open(content, "rb") as source:
+                shutil.copyfileobj(source, file)
+        else:
+            file.write(content.encode() if isinstance(content, str) else content)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _reason(error: OSError) -> str:
+    return (error.strerror or str(error)).lower()

@@ -1,0 +1,75 @@
+"""Child processes that never outlive a time-out or an interruption."""
+
+import os
+import signal
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from .errors import FiberloomError, MissingToolError
+from .files import StrPath, writing
+
+TAIL_LINES = 15
+
+
+class ToolError(FiberloomError):
+    """An external tool failed or timed out. ``output`` is all that it printed."""
+
+    def __init__(self, summary: str, output: str = "") -> None:
+        tail = [f"  {line[:300]}" for line in output.splitlines() if line.strip()][-TAIL_LINES:]
+        super().__init__("\n".join([f"{summary}:" if tail else summary, *tail]))
+        self.output = output
+
+
+def run(
+    command: Sequence[StrPath],
+    *,
+    name: str,
+    timeout: float,
+    cwd: StrPath | None = None,
+    env: Mapping[str, str] | None = None,
+    log: Path | None = None,
+) -> str:
+    """Runs ``command`` and returns its output and errors, which also go to ``log`` as they come.
+
+    It runs in a process group of its own, and the whole group ends with this call.
+    """
+    with writing(log or tempfile.gettempdir()):
+        sink = open(log, "w+b") if log else tempfile.TemporaryFile()
+    with sink:
+        try:
+            process = subprocess.Popen(
+                command,
+                cwd=cwd,
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=sink,
+                stderr=subprocess.STDOUT,
+                process_group=0,
+            )
+        except OSError as error:
+            raise MissingToolError(f"cannot start {name}: {error}") from error
+        try:
+            status = process.wait(timeout)
+        except subprocess.TimeoutExpired:
+            status = None
+        finally:
+            kill_group(process)
+        sink.seek(0)
+        output = sink.read().decode(errors="replace")
+    if status is None:
+        raise ToolError(f"{name} was stopped after {timeout:g} seconds", output)
+    if status < 0:
+        raise ToolError(f"{name} was ended by a signal ({signal.strsignal(-status)})", output)
+    if status:
+        raise ToolError(f"{name} failed with exit code {status}", output)
+    return output
+
+
+def kill_group(process: subprocess.Popen[bytes]) -> None:
+    """Ends a process that leads its own group, with everything that it started."""
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()

@@ -1,0 +1,141 @@
+"""The ``fiberloom`` command: picks a command, and turns every failure into one message.
+
+A command is a module of this package with ``add_arguments(parser)`` and ``run(args)``, which
+prints through :func:`.output.emit` and raises a ``FiberloomError`` to fail. Only the chosen
+command's module is imported.
+"""
+
+import argparse
+import errno
+import logging
+import os
+import signal
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from importlib import import_module
+from typing import Any, NoReturn
+
+from ..base.errors import FiberloomError, InputError
+
+COMMANDS = {
+    "generate": "write an engine's Verilog, C header, JSON description and FuseSoC core",
+    "synth": "report area and timing on an FPGA",
+    "doctor": "show which tools were found, and how to get the rest",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message} (see `{self.prog} --help`)")
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> NoReturn:
+        from importlib.metadata import version
+
+        print(f"fiberloom {version('fiberloom')}")
+        parser.exit()
+
+
+class _Terminated(BaseException):
+    """Unwinds like Ctrl-C, so that child processes end and drafts are removed."""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs a command line and returns its exit code."""
+    try:
+        with _terminating_cleanly():
+            _dispatch(list(sys.argv[1:] if argv is None else argv))
+    except FiberloomError as error:
+        return _fail(error, str(error), error.exit_code)
+    except KeyboardInterrupt as error:
+        return _fail(error, "interrupted", 128 + signal.SIGINT)
+    except _Terminated as error:
+        return _fail(error, "terminated", 128 + error.args[0])
+    except BrokenPipeError:
+        _drop_output()
+        return 128 + signal.SIGPIPE
+    except MemoryError as error:
+        return _fail(error, "out of memory", 1)
+    except OSError as error:
+        if error.errno == errno.ENOSPC:
+            _drop_output()
+        return _fail(error, str(error), 1)
+    except Exception as error:
+        hint = "set FIBERLOOM_DEBUG=1 for the traceback"
+        return _fail(error, f"internal error: {type(error).__name__}: {error} ({hint})", 1)
+    return 0
+
+
+def _dispatch(argv: list[str]) -> None:
+    parser = _parser(chosen=next((word for word in argv if not word.startswith("-")), None))
+    stdout = sys.stdout
+    try:
+        args = parser.parse_args(argv, argparse.Namespace(stdout=stdout))
+        # Whatever a library prints must stay out of the result.
+        with _progress(args.quiet), redirect_stdout(sys.stderr):
+            args.run(args)
+    finally:
+        stdout.flush()
+
+
+def _parser(chosen: str | None) -> argparse.ArgumentParser:
+    parser = _Parser(prog="fiberloom", description="A generator for an N:M sparse tensor engine.")
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        description = f"{summary[0].upper()}{summary[1:]}."
+        command = commands.add_parser(
+            name, help=summary, description=description, allow_abbrev=False
+        )
+        if name == chosen:
+            module = import_module(f".{name}", __package__)
+            module.add_arguments(command)
+            command.add_argument("--json", action="store_true", help="print one JSON object")
+            command.add_argument("-q", "--quiet", action="store_true", help="show no progress")
+            command.set_defaults(run=module.run)
+    return parser
+
+
+@contextmanager
+def _progress(quiet: bool) -> Iterator[None]:
+    """Shows the package's log on standard error."""
+    logger, handler = logging.getLogger("fiberloom"), logging.StreamHandler(sys.stderr)
+    logger.setLevel(logging.WARNING if quiet else logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(logging.NOTSET)
+
+
+@contextmanager
+def _terminating_cleanly() -> Iterator[None]:
+    def terminate(number: int, _frame: object) -> NoReturn:
+        raise _Terminated(number)
+
+    # A signal that is ignored, as under nohup, stays so.
+    numbers = [n for n in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) == signal.SIG_DFL]
+    for number in numbers:
+        signal.signal(number, terminate)
+    try:
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
+
+
+def _drop_output() -> None:
+    """Keeps the interpreter from trying the failed write again as it exits."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+
+
+def _fail(error: BaseException, message: str, code: int) -> int:
+    if os.environ.get("FIBERLOOM_DEBUG"):
+        import traceback
+
+        traceback.print_exception(error)
+    print(f"fiberloom: {message}", file=sys.stderr)
+    return code

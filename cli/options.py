@@ -1,0 +1,63 @@
+"""The build flags that every command with an engine shares."""
+
+import argparse
+from typing import Any
+
+from ..api.build import CODES, PRESETS, UNITS, Build, Config, resolve_build
+
+_VALUE_FLAGS = {
+    "pattern": ("N:M", "native pattern: M is the largest block, N sizes the fixed-length codes"),
+    "pes": ("P", "multipliers, 1 to 256"),
+    "bus_bits": ("B", "AXI4 data width, 32 to 512"),
+    "act_bits": ("B", "activation width, 8 or 16"),
+    "weight_bits": ("B", "weight width, 8 or 16"),
+    "metadata": ("CODE", f"code of structured activations: {', '.join(CODES)}"),
+    "addr_bits": ("B", "AXI4 address width, 32 to 64"),
+    "max_burst": ("BEATS", "longest burst; 16 suits an AXI3 port"),
+    "max_reads": ("BURSTS", "read bursts in flight"),
+    "accumulator_depth": ("SUMS", "size of each lane's RAM"),
+    "weight_depth": ("WORDS", "size of the weight ring"),
+    "activation_depth": ("CHUNKS", "activations read ahead"),
+    "survivor_depth": ("VALUES", "queue between the selector and the lanes"),
+    "max_inputs": ("N", "input channels of the deepest layer"),
+    "max_outputs": ("N", "output channels of the widest layer"),
+}
+
+
+def add_build_flags(parser: argparse.ArgumentParser, **defaults: Any) -> None:
+    """Adds the flags that :func:`build_from` reads. ``defaults`` replace those of ``Config``."""
+    config = Config(**defaults)
+    shown = {**config.as_dict(), "pattern": f"{config.n}:{config.m}"}
+    parser.set_defaults(build_defaults=defaults)
+    add = parser.add_argument_group("build", "Flags win over --config, and it over --preset.")
+    for name, (metavar, text) in _VALUE_FLAGS.items():
+        flag = "--" + name.replace("_", "-")
+        add.add_argument(flag, metavar=metavar, help=f"{text} (default {shown[name]})")
+    add.add_argument(
+        "--with",
+        dest="units",
+        action="append",
+        metavar="A,B",
+        help=f"optional units: {', '.join(UNITS)}",
+    )
+    add.add_argument(
+        "--dense-only",
+        action=argparse.BooleanOptionalAction,
+        help="leave all sparsity logic out: the baseline",
+    )
+    add.add_argument("--config", metavar="F.toml", help="the same settings from a file")
+    add.add_argument("--preset", metavar="NAME", help=f"one of {', '.join(PRESETS)}")
+    add.add_argument("--build", metavar="DIR", help="use exactly the Verilog that generate wrote")
+
+
+def build_from(args: argparse.Namespace) -> Build:
+    """The build that the parsed flags describe."""
+    flags = {name: getattr(args, name) for name in (*_VALUE_FLAGS, "dense_only")}
+    flags["units"] = args.units and ",".join(args.units)
+    return resolve_build(
+        preset=args.preset,
+        config_file=args.config,
+        build_dir=args.build,
+        defaults=args.build_defaults,
+        **{name: value for name, value in flags.items() if value is not None},
+    )

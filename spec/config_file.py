@@ -1,0 +1,95 @@
+"""Build settings as people type them, in TOML or as flags, turned into ``Config`` arguments.
+
+A key is the name of a flag or of a ``Config`` field, in any letter case, with ``-`` or ``_``.
+"""
+
+import difflib
+import re
+import tomllib
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+from ..base.errors import InputError
+from ..base.files import StrPath, read_text
+from .config import Config
+from .presets import preset_settings
+
+CONFIG_FILE_VERSION = 1
+MAX_CONFIG_BYTES = 1 << 20
+
+_DEFAULTS = {field.name: field.default for field in fields(Config)}
+_KEYS = (*_DEFAULTS, "pattern", "with", "preset")
+
+
+def read_settings(path: StrPath) -> dict[str, Any]:
+    """The ``Config`` arguments that a TOML file gives."""
+    text = read_text(path, max_bytes=MAX_CONFIG_BYTES)
+    try:
+        table = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}{_quote_line(text, error)}") from None
+    try:
+        for key in [key for key in table if _word(key) == "version"]:
+            if (version := table.pop(key)) != CONFIG_FILE_VERSION:
+                raise InputError(f"it has version {version!r}; this release reads version 1")
+        return parse_settings(table)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def parse_settings(typed: Mapping[str, Any]) -> dict[str, Any]:
+    """The ``Config`` arguments that ``typed`` gives. Its other keys win over its ``preset``."""
+    preset: dict[str, Any] = {}
+    settings: dict[str, Any] = {}
+    given_by: dict[str, str] = {}
+    for key, value in typed.items():
+        name = _word(key).replace("-", "_")
+        if name not in _KEYS:
+            raise _unknown(key, name, value)
+        if name == "preset":
+            preset = preset_settings(str(value))
+            continue
+        for field, parsed in _parse(name, value).items():
+            if field in given_by:
+                raise InputError(f"{given_by[field]} and {key} both set {field}; keep one")
+            given_by[field] = key
+            settings[field] = parsed
+    return preset | settings
+
+
+def _parse(name: str, value: Any) -> dict[str, Any]:
+    if name == "pattern":
+        if match := re.fullmatch(r"\s*(\d{1,9})\s*:\s*(\d{1,9})\s*", str(value)):
+            return {"n": int(match[1]), "m": int(match[2])}
+        raise InputError(f"--pattern {value}: expected N:M, such as 8:16")
+    if name in ("with", "units"):
+        words = value if isinstance(value, list | tuple) else str(value).split(",")
+        units = (_word(str(word)) for word in words)
+        return {"units": tuple(unit for unit in units if unit not in ("", "none"))}
+    if not isinstance(value, str):
+        return {name: value}
+    word, kind = value.strip().lower(), type(_DEFAULTS[name])
+    if kind is int and re.fullmatch(r"[-+]?\d{1,18}", word):
+        return {name: int(word)}
+    if kind is bool and word in ("true", "false"):
+        return {name: word == "true"}
+    return {name: word if kind is str else value}
+
+
+def _word(text: str) -> str:
+    return re.sub(r"[\s_-]+", "-", text.strip().lower())
+
+
+def _unknown(key: str, name: str, value: Any) -> InputError:
+    if isinstance(value, dict):
+        return InputError(f"unknown table [{key}]; settings go at the top of the file")
+    if close := difflib.get_close_matches(name, _KEYS, n=1):
+        return InputError(f"unknown setting {key!r}; did you mean {close[0]!r}?")
+    return InputError(f"unknown setting {key!r}; choose from {', '.join(_KEYS)}")
+
+
+def _quote_line(text: str, error: Exception) -> str:
+    match = re.search(r"at line (\d+)", str(error))
+    line = text.split("\n")[int(match[1]) - 1] if match else text.strip().rpartition("\n")[2]
+    return f" in {line.strip()[:80]!r}"

@@ -1,0 +1,118 @@
+"""The JSON description of a generated design: what ``generate`` writes and ``--build`` reads."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from ..base.errors import InputError
+from ..base.files import read_text
+from . import descriptor, registers
+from .config import Config
+from .names import check_name
+
+DESCRIPTION_FORMAT = "fiberloom-build"
+DESCRIPTION_VERSION = 1
+MAX_DESCRIPTION_BYTES = 1 << 20
+
+_VERSIONS = {
+    "version": DESCRIPTION_VERSION,
+    "register_map_version": registers.REGISTER_MAP_VERSION,
+    "descriptor_version": descriptor.DESCRIPTOR_VERSION,
+}
+
+_DERIVED = (
+    "beat_bytes",
+    "act_bytes",
+    "window",
+    "chunk_bytes",
+    "row_bytes",
+    "rows_per_word",
+    "tile_slots",
+    "max_slots",
+    "max_requantise_slots",
+    "accumulator_bits",
+    "sum_bytes",
+    "code_bits",
+)
+
+
+@dataclass(frozen=True)
+class Description:
+    """The part of a description that a later command needs."""
+
+    name: str
+    config: Config
+    verilog_sha256: str
+
+
+def verilog_digest(verilog: str) -> str:
+    return hashlib.sha256(verilog.encode()).hexdigest()
+
+
+def derived_values(config: Config) -> dict[str, int]:
+    """The sizes that follow from a config and that a driver needs to lay out a job."""
+    return {name: getattr(config, name) for name in _DERIVED}
+
+
+def render_description(config: Config, name: str, verilog: str) -> str:
+    constants = registers.build_registers(config)
+    implemented = descriptor.implemented_bits(config)
+    description = {
+        "format": DESCRIPTION_FORMAT,
+        **_VERSIONS,
+        "name": name,
+        "hash": f"{config.hash:08x}",
+        "verilog_sha256": verilog_digest(verilog),
+        "config": config.as_dict(),
+        "derived": derived_values(config),
+        "registers": [
+            {**asdict(register), "constant": constants.get(register.name)}
+            for register in registers.REGISTERS.values()
+        ],
+        "faults": [
+            {"name": fault.name.lower(), "code": fault.value, "doc": meaning}
+            for fault, meaning in registers.FAULT_MEANINGS.items()
+        ],
+        "descriptor": {
+            "bytes": descriptor.DESCRIPTOR_BYTES,
+            "tag": descriptor.DESCRIPTOR_TAG,
+            "fields": [
+                _describe_field(field, implemented[field.name])
+                for field in descriptor.FIELDS.values()
+            ],
+        },
+    }
+    return json.dumps(description, indent=2, ensure_ascii=False) + "\n"
+
+
+def _describe_field(field: descriptor.Field, bits: range) -> dict[str, Any]:
+    values = field.values and {value.name.lower(): value.value for value in field.values}
+    implemented = {"low": bits.start, "width": len(bits)}
+    return {**asdict(field), "values": values, "implemented_bits": implemented}
+
+
+def read_description(path: Path) -> Description | None:
+    """The description in ``path``, or None if the file is some other JSON."""
+    text = read_text(path, max_bytes=MAX_DESCRIPTION_BYTES)
+    try:
+        data = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid JSON: {error}") from None
+    if not isinstance(data, dict) or data.get("format") != DESCRIPTION_FORMAT:
+        return None
+    again = "run `fiberloom generate` again"
+    for key, version in _VERSIONS.items():
+        if data.get(key) != version:
+            raise InputError(f"{path} has {key} {data.get(key)!r}, not {version}; {again}")
+    try:
+        check_name(data["name"])
+        config = Config(**data["config"])
+        if data["hash"] != f"{config.hash:08x}":
+            raise InputError("its config does not match its hash")
+        return Description(data["name"], config, data["verilog_sha256"])
+    except KeyError as error:
+        raise InputError(f"{path} lacks the key {error}; {again}") from None
+    except (TypeError, InputError) as error:
+        raise InputError(f"{path} is damaged ({error}); {again}") from None

@@ -1,0 +1,54 @@
+import json
+import os
+from dataclasses import dataclass
+
+import pytest
+
+from fiberloom.base import tools
+from fiberloom.base.errors import MissingToolError
+from fiberloom.cli.main import main
+
+
+@pytest.fixture(scope="session")
+def need_tool():
+    """``need_tool(name)`` gives the tool. A missing one skips the test, or fails it in CI."""
+
+    def need(name, **requirements):
+        try:
+            return tools.require(name, **requirements)
+        except MissingToolError as error:
+            give_up = pytest.fail if os.environ.get("CI", "").lower() == "true" else pytest.skip
+            give_up(str(error))
+
+    return need
+
+
+@pytest.fixture
+def empty_cache(tmp_path, monkeypatch):
+    """Points the build cache at a new folder. Other tests share the user's cache."""
+    monkeypatch.setenv("FIBERLOOM_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@dataclass
+class Outcome:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.out, self.err
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def cli(capsys):
+    """``cli("generate", "-o", folder)`` runs the command line in this process."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        code = main([str(argument) for argument in arguments])
+        return Outcome(code, *capsys.readouterr())
+
+    return run
