@@ -21,6 +21,7 @@ from ..base.errors import FiberloomError, InputError
 COMMANDS = {
     "generate": "write an engine's Verilog, C header, JSON description and FuseSoC core",
     "synth": "report area and timing on an FPGA",
+    "capture": "save one layer of a language model, with its real inputs",
     "doctor": "show which tools were found, and how to get the rest",
 }
 

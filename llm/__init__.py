@@ -1,1 +1,1 @@
-"""Everything that needs PyTorch."""
+"""Everything that needs PyTorch: loading models, the drop-in, evaluation and the tuner."""

@@ -1,0 +1,66 @@
+"""``capture``: one layer of a real model, with its real inputs, as a file for ``simulate``."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..base.errors import InputError
+from ..base.files import StrPath, make_folder
+from ..golden.quantise import quantise
+from ..host.files import Layer, write_capture
+from .extras import require_extra
+
+DEFAULT_TOKENS = 64
+
+
+@dataclass(frozen=True)
+class Capture:
+    file: Path
+    model: str
+    layer: str
+    tokens: int
+    inputs: int
+    outputs: int
+
+
+def capture(
+    model: StrPath,
+    *,
+    text: StrPath,
+    layer: str,
+    out: StrPath,
+    tokens: int | None = None,
+    weight_bits: int | None = None,
+    device: str = "cpu",
+    dtype: str = "auto",
+) -> Capture:
+    """Saves a layer's weights, and its inputs for the first ``tokens`` tokens of a text file.
+
+    ``tokens`` defaults to 64, or to all of a shorter text. With ``weight_bits`` the weights are
+    stored quantised, with a scale for each output.
+    """
+    if tokens is not None and tokens < 1:
+        raise InputError(f"--tokens {tokens}: must be at least 1")
+    if weight_bits not in (None, 8, 16):
+        raise InputError(f"--weight-bits {weight_bits}: must be 8 or 16")
+    require_extra("llm")
+    from ..llm.capture import layer_inputs, to_numpy
+    from ..llm.checkpoint import Checkpoint
+    from ..llm.matrices import find_matrix
+    from ..llm.text import read_tokens
+
+    checkpoint = Checkpoint(model, device=device, dtype=dtype)
+    name = find_matrix(checkpoint.outline, layer).name
+    ids = read_tokens(checkpoint, text, tokens or DEFAULT_TOKENS)
+    if len(ids) < (tokens or 1):
+        raise InputError(f"{text} is too short: it has {len(ids)} tokens, not {tokens or 'one'}")
+    checkpoint.check_length(len(ids), "--tokens")
+    make_folder(Path(out).parent)
+
+    loaded = checkpoint.load(working_bytes=checkpoint.forward_bytes(len(ids)))
+    matrix = find_matrix(loaded, name)
+    x, w, w_scale = layer_inputs(loaded, matrix, ids), to_numpy(matrix.weight), None
+    if weight_bits:
+        w, scales = quantise(w, weight_bits)
+        w_scale = scales.astype("float32")
+    write_capture(out, Layer(x, w, w_scale, {"model": checkpoint.name, "layer": name}))
+    return Capture(Path(out), checkpoint.name, name, len(x), inputs=x.shape[1], outputs=len(w))

@@ -1,0 +1,84 @@
+"""The matrices that the engine multiplies: the linear layers of a model's decoder blocks."""
+
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Any
+
+import torch
+from torch import nn
+from transformers.pytorch_utils import Conv1D
+
+from ..base.errors import InputError
+
+ARCHITECTURES = (
+    *("llama", "mistral", "phi3", "qwen2", "qwen3"),
+    *("gemma2", "gemma3", "gemma3_text", "gpt2"),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Matrix:
+    """One linear layer, whichever way round its module stores the weights."""
+
+    name: str
+    """The module's path in the model, such as ``model.layers.3.mlp.up_proj``."""
+    module: nn.Linear | Conv1D
+
+    @property
+    def weight(self) -> torch.Tensor:
+        """``[out, in]``."""
+        return self.module.weight.T if isinstance(self.module, Conv1D) else self.module.weight
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.weight.shape[0], self.weight.shape[1]
+
+    @property
+    def size(self) -> int:
+        return self.weight.numel()
+
+
+def check_architecture(config: Any) -> None:
+    """Refuses a configuration whose decoder is not made of plain linear layers that we know."""
+    kind = getattr(config, "model_type", None)
+    if kind not in ARCHITECTURES:
+        raise InputError(
+            f"the architecture {kind!r} is not supported; "
+            f"choose a causal language model of type {', '.join(ARCHITECTURES)}"
+        )
+    if quantisation := getattr(config, "quantization_config", None):
+        method = dict(quantisation).get("quant_method", "unknown method")
+        raise InputError(
+            f"the model is already quantised ({method}); give the float16 or bfloat16 checkpoint "
+            "that it was made from, because the engine quantises the weights itself"
+        )
+
+
+def decoder(model: Any) -> nn.Module:
+    """The stack of text blocks, without the LM head or a vision tower."""
+    return getattr(model.base_model, "language_model", model.base_model)
+
+
+def find_matrices(model: Any) -> dict[str, Matrix]:
+    """The decoder's linear layers by name, in the model's order."""
+    check_architecture(getattr(model, "config", None))
+    inside = set(decoder(model).modules())
+    return {
+        name: Matrix(name, module)
+        for name, module in model.named_modules()
+        if isinstance(module, nn.Linear | Conv1D) and module in inside
+    }
+
+
+def find_matrix(model: Any, name: str) -> Matrix:
+    """The layer with this name, or the only one whose name ends so."""
+    matrices = find_matrices(model)
+    found = [key for key in matrices if f".{key}".endswith(f".{name.strip()}")]
+    if len(found) == 1:
+        return matrices[found[0]]
+    if found:
+        raise InputError(f"--layer {name} matches {len(found)} layers; name one, as in {found[0]}")
+    names = list(matrices)
+    close = get_close_matches(name, names, n=1)
+    hint = f"did you mean {close[0]}?" if close else f"they run from {names[0]} to {names[-1]}"
+    raise InputError(f"--layer {name}: the decoder has no such linear layer; {hint}")
