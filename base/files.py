@@ -94,6 +94,13 @@ def read_text(path: StrPath, *, max_bytes: int = MAX_TEXT_BYTES) -> str:
         raise InputError(f"cannot read {path}: {_reason(error)}") from error
     if len(data) > max_bytes:
         raise InputError(f"cannot read {path}: it is larger than the limit of {max_bytes:,} bytes")
+    if (text := decode_text(data)) is None:
+        raise InputError(f"cannot read {path}: it is not text; save it as UTF-8")
+    return text
+
+
+def decode_text(data: bytes) -> str | None:
+    """What :func:`read_text` makes of a file's bytes, or None if they are not text."""
     for encoding in _likely_encodings(data):
         try:
             text = data.decode(encoding)
@@ -101,7 +108,7 @@ def read_text(path: StrPath, *, max_bytes: int = MAX_TEXT_BYTES) -> str:
             continue
         if "\0" not in text:
             return text.replace("\r\n", "\n").replace("\r", "\n")
-    raise InputError(f"cannot read {path}: it is not text; save it as UTF-8")
+    return None
 
 
 def _likely_encodings(data: bytes) -> tuple[str, ...]:

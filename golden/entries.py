@@ -1,7 +1,7 @@
 """A sparse tensor as a list of its non-zeros: the form between files, scipy and fibertrees."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -50,6 +50,12 @@ class Entries:
         """Matches ``numpy.transpose``."""
         shape = [self.shape[axis] for axis in axes]
         return self.collect(shape, self.coordinates[list(axes)], self.values)
+
+    def expand_to(self, order: int) -> Self:
+        """Adds trailing axes of length one until there are at least ``order`` axes."""
+        extra = max(0, order - len(self.shape))
+        coordinates = np.pad(self.coordinates, ((0, extra), (0, 0)))
+        return replace(self, shape=self.shape + (1,) * extra, coordinates=coordinates)
 
     def to_numpy(self) -> np.ndarray:
         if not self.shape:
