@@ -46,12 +46,10 @@ _COMPILER = "`apt install build-essential` or `xcode-select --install`"
 
 REQUIREMENTS = {
     "verilator": Requirement(
-        "--sim compiled and verilator", "5.006", _packaged("verilator", "verilator", "verilator")
+        "--sim compiled", "5.006", _packaged("verilator", "verilator", "verilator")
     ),
-    "c++": Requirement(
-        "--sim compiled and verilator", "7", _COMPILER, "-dumpversion", ("c++", "g++", "clang++")
-    ),
-    "make": Requirement("--sim compiled and verilator", "3.81", _COMPILER),
+    "c++": Requirement("--sim compiled", "7", _COMPILER, "-dumpversion", ("c++", "g++", "clang++")),
+    "make": Requirement("--sim compiled", "3.81", _COMPILER),
     "iverilog": Requirement("--sim icarus", "11", _ICARUS, "-V"),
     "vvp": Requirement("--sim icarus", "11", _ICARUS, "-V"),
     "cc": Requirement("C firmware", "4", _COMPILER, "-dumpversion", ("cc", "gcc", "clang")),

@@ -1,0 +1,43 @@
+"""The files that take an engine into another project."""
+
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
+
+from ..base.errors import InputError
+from ..base.files import StrPath, make_folder, write_files
+from ..spec.c_header import render_header
+from ..spec.core_file import render_core
+from ..spec.description import render_description
+from .build import Build
+
+PRIMITIVES = ("ecp5",)
+
+
+@dataclass(frozen=True)
+class GenerateResult:
+    build: Build
+    """Points at the Verilog just written, as ``--build`` would."""
+    files: list[Path]
+
+
+def generate(build: Build, folder: StrPath, *, primitives: str | None = None) -> GenerateResult:
+    """Writes ``<name>.v``, ``.h``, ``.json`` and ``.core``: the same bytes for the same build.
+
+    The Verilog is portable unless ``primitives`` names the family whose multipliers it may use.
+    """
+    if primitives not in (None, *PRIMITIVES):
+        raise InputError(f"--primitives {primitives}: choose from {', '.join(PRIMITIVES)}")
+    if build.verilog_path and primitives:
+        raise InputError("--primitives cannot change the Verilog that --build names")
+    folder = make_folder(folder)
+    config, name, verilog = build.config, build.name, build.verilog(primitives)
+    contents = {
+        folder / f"{name}.v": verilog,
+        folder / f"{name}.h": render_header(config, name),
+        folder / f"{name}.json": render_description(config, name, verilog),
+        folder / f"{name}.core": render_core(config, name, version("fiberloom")),
+    }
+    write_files(contents)
+    files = list(contents)
+    return GenerateResult(replace(build, verilog_path=files[0].absolute()), files)

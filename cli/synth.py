@@ -1,0 +1,82 @@
+"""``fiberloom synth``."""
+
+import argparse
+from dataclasses import astuple
+
+from ..api.synth import DEFAULT_TARGET, TARGETS, Options, SynthResult, synth
+from .options import add_build_flags, build_from
+from .output import emit, table
+
+_SHOWN_ENDPOINTS = 8
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    defaults, add = Options(), parser.add_argument
+    add("-o", "--output", required=True, metavar="DIR", help="folder for logs and reports")
+    add("--target", default=DEFAULT_TARGET, help=f"{', '.join(TARGETS)} (default %(default)s)")
+    add("--no-route", action="store_true", help="stop after packing: area only")
+    add("--seed", type=int, default=defaults.seed, metavar="I", help="the placer's seed")
+    add("--portable", action="store_true", help="instantiate no device primitive")
+    add(
+        "--tools",
+        choices=("auto", "native", "yowasp"),
+        default=defaults.tools,
+        help="auto takes a native tool where there is one",
+    )
+    add("--depth", type=int, default=defaults.depth, metavar="D", help="levels of blocks to show")
+    add("--separate-blocks", action="store_true", help="optimise nothing across blocks")
+    for tool, example in (("yosys", "-nodsp"), ("nextpnr", "--tmg-ripup")):
+        flag = f"--{tool}-option"
+        add(flag, action="append", default=[], metavar="WORD", help=f"as in {flag}={example}")
+    add("--timeout", type=float, default=defaults.timeout, metavar="S", help="for each tool run")
+    add_build_flags(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    result = synth(
+        build_from(args),
+        args.output,
+        target=args.target,
+        portable=args.portable,
+        route=not args.no_route,
+        seed=args.seed,
+        tools=args.tools,
+        depth=args.depth,
+        separate_blocks=args.separate_blocks,
+        yosys_options=tuple(args.yosys_option),
+        nextpnr_options=tuple(args.nextpnr_option),
+        timeout=args.timeout,
+    )
+    emit(args, result, _summary(result, args.output), _area(result), *_timing(result))
+
+
+def _summary(result: SynthResult, folder: str) -> str:
+    device = f", with {result.primitives} multipliers" if result.primitives else ""
+    fmax = f"{result.fmax_mhz:.1f} MHz, seed {result.seed}" if result.fmax_mhz else "not routed"
+    return table(
+        [
+            ("build", f"{result.build}{device}"),
+            ("target", f"{result.target} ({result.device})"),
+            ("tools", ", ".join(result.tools.values())),
+            ("Fmax", fmax),
+            ("logs", folder),
+        ]
+    )
+
+
+def _area(result: SynthResult) -> str:
+    rows = [
+        ("engine", result.luts, result.ffs, result.dsps, result.brams),
+        *((f"  {name}", *astuple(area)) for name, area in result.blocks.items()),
+        ("port wrapper, not in the above", *astuple(result.wrapper)),
+    ]
+    return table(rows, ("block", "LUTs", "flip-flops", "DSPs", "block RAMs"))
+
+
+def _timing(result: SynthResult) -> tuple[str, str]:
+    steps = map(astuple, result.critical_path)
+    endpoints = map(astuple, result.slowest_endpoints[:_SHOWN_ENDPOINTS])
+    return (
+        table(steps, ("critical path", "through", "cells", "wire ns", "cell ns", "total ns")),
+        table(endpoints, ("slowest endpoints", "arrival ns")),
+    )

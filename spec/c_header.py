@@ -1,0 +1,114 @@
+"""The register map and the descriptor of one build, as a freestanding C99 header."""
+
+import textwrap
+from collections.abc import Iterator
+
+from . import descriptor, registers
+from .config import UNITS, Config
+from .description import derived_values
+
+
+def render_header(config: Config, name: str) -> str:
+    """Macros start with ``name`` in capitals, so that headers of several builds can meet."""
+    prefix = name.upper()
+    lines = [
+        *_comment(f"Registers and job descriptor of {name}. Written by `fiberloom generate`."),
+        f"#ifndef {prefix}_H",
+        f"#define {prefix}_H",
+        "",
+        "#include <stdint.h>",
+        *_build(config, f"{prefix}_BUILD"),
+        *_registers(config, prefix),
+        *_faults(prefix),
+        *_descriptor(config, name),
+        "",
+        "#endif",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _build(config: Config, prefix: str) -> Iterator[str]:
+    yield from _section("The parameters of this build, and the sizes that follow from them.")
+    units = {f"has_{unit}": unit in config.units for unit in UNITS}
+    for key, value in {**config.as_dict(), **units, **derived_values(config)}.items():
+        if isinstance(value, int):
+            yield _define(prefix, key, f"{value:d}u")
+
+
+def _registers(config: Config, prefix: str) -> Iterator[str]:
+    constants = registers.build_registers(config)
+    for register in registers.REGISTERS.values():
+        yield from _section(f"{register.name} ({register.access}): {register.doc}")
+        stem = f"{prefix}_REG_{register.name}"
+        for index, half in enumerate(("lo", "hi") if register.words == 2 else ("",)):
+            yield _define(stem, half, f"0x{register.offset + 4 * index:03X}u")
+        if register.name in constants:
+            yield _define(stem, "value", _word(constants[register.name]))
+        for bits in register.fields:
+            yield from _comment(bits.doc)
+            yield _define(stem, f"{bits.name}_shift", f"{bits.low}u")
+            yield _define(stem, f"{bits.name}_mask", _word((1 << bits.width) - 1 << bits.low))
+
+
+def _faults(prefix: str) -> Iterator[str]:
+    yield from _section("Values of the fault field of the status register.")
+    for fault, meaning in registers.FAULT_MEANINGS.items():
+        yield from _comment(f"{meaning[0].upper()}{meaning[1:]}.")
+        yield _define(f"{prefix}_FAULT", fault.name, f"{fault.value}u")
+
+
+def _descriptor(config: Config, name: str) -> Iterator[str]:
+    prefix, size = name.upper(), descriptor.DESCRIPTOR_BYTES
+    fields = sorted(descriptor.FIELDS.values(), key=lambda field: field.offset)
+    yield from _section("A job. It is little-endian, and its address is a multiple of its size.")
+    yield _define(prefix, "descriptor_bytes", f"{size}u")
+    yield _define(prefix, "descriptor_tag", f"0x{descriptor.DESCRIPTOR_TAG:04X}u")
+    yield ""
+    yield f"struct {name}_descriptor {{"
+    end = 0
+    for field in fields:
+        yield from _reserved(end, field.offset)
+        yield from _comment(field.doc, indent="    ")
+        yield f"    uint{8 * field.size}_t {field.name};"
+        end = field.offset + field.size
+    yield from _reserved(end, size)
+    yield "};"
+    yield from _section("Fails to compile if the structure has been padded.")
+    fits = f"sizeof(struct {name}_descriptor) == {size}"
+    yield f"typedef char {name}_descriptor_size_check[{fits} ? 1 : -1];"
+    for field in fields:
+        if field.values:
+            yield from _section(f"Values of {field.name}.")
+            for value in field.values:
+                yield _define(f"{prefix}_{field.name}", value.name, f"{value.value}u")
+    yield from _section("The bits of each field that this build implements. Others must be zero.")
+    for key, bits in descriptor.implemented_bits(config).items():
+        mask = (1 << len(bits)) - 1 << bits.start
+        yield _define(f"{prefix}_DESCRIPTOR", f"{key}_mask", f"UINT64_C(0x{mask:X})")
+
+
+def _reserved(start: int, stop: int) -> Iterator[str]:
+    if start < stop:
+        yield f"    uint8_t reserved_{start:02x}[{stop - start}];"
+
+
+def _word(value: int) -> str:
+    return f"UINT32_C(0x{value:08X})"
+
+
+def _define(prefix: str, suffix: str, value: str) -> str:
+    macro = (f"{prefix}_{suffix}" if suffix else prefix).upper().replace("-", "_")
+    return f"#define {macro:<55} {value}"
+
+
+def _section(text: str) -> list[str]:
+    return ["", *_comment(text)]
+
+
+def _comment(text: str, indent: str = "") -> list[str]:
+    """In ASCII, which every compiler takes."""
+    text = text.replace("−", "-").replace("×", "x").replace("*/", "* /")
+    text = text.encode("ascii", "backslashreplace").decode()
+    return textwrap.wrap(
+        f"/* {text} */", 100, initial_indent=indent, subsequent_indent=f"{indent}   "
+    )

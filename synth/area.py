@@ -1,0 +1,56 @@
+"""Counts cells by block, and checks that they fit the device."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import astuple
+from typing import Any
+
+from ..base.errors import CheckError
+from .hierarchy import Scope
+from .naming import TOP_SCOPE, WRAPPER_SCOPE, Cell, lookup, spread
+from .report import Area, Usage
+from .targets import RESOURCES, Target
+
+_COUNTED = {"flip-flop": "ffs", "DSP": "dsps", "block RAM": "brams"}
+
+
+def count_area(
+    cells: list[Cell], packed: dict[str, Any], target: Target, depth: int
+) -> tuple[dict[str, Area], Area]:
+    """The area of each module down to ``depth``, the largest first, and that of the wrapper.
+
+    LUTs are counted after packing, which adds some to enter and leave carry chains.
+    """
+    counts: dict[Scope, Counter[str]] = defaultdict(Counter)
+    for cell in cells:
+        if cell.kind in _COUNTED:
+            counts[cell.scope[:depth]][_COUNTED[cell.kind]] += 1
+    [module] = packed["modules"].values()
+    known = {name: cell.scope for name in module["cells"] if (cell := lookup(cells, name))}
+    scopes = spread(known, module["cells"])
+    for name, cell in module["cells"].items():
+        if cell["type"] == target.family.lut:
+            counts[scopes.get(name, TOP_SCOPE)[:depth]]["luts"] += 1
+    wrapper = Area(**counts.pop(WRAPPER_SCOPE))
+    ordered = sorted(counts, key=lambda scope: (-counts[scope]["luts"], scope))
+    return {".".join(scope): Area(**counts[scope]) for scope in ordered}, wrapper
+
+
+def total(areas: Iterable[Area]) -> Area:
+    return Area(*map(sum, zip(*map(astuple, areas), strict=True)))
+
+
+def check_fit(report: dict[str, Any], target: Target) -> dict[str, Usage]:
+    """What nextpnr's report says is used, or an error that names each resource that ran out."""
+    usage = {name: Usage(**entry) for name, entry in report["utilization"].items()}
+    short = [
+        f"{entry.used:,} {RESOURCES.get(name, 'cells')} ({name}) of {entry.available:,}"
+        for name, entry in usage.items()
+        if entry.used > entry.available
+    ]
+    if short:
+        raise CheckError(
+            f"the design does not fit {target.name}: with its port wrapper it needs "
+            f"{' and '.join(short)}. Try fewer --pes, --preset tiny or a larger --target"
+        )
+    return {name: entry for name, entry in usage.items() if name in RESOURCES}

@@ -1,0 +1,147 @@
+"""Verilog in, area and timing out: Yosys maps, then nextpnr packs, places and routes."""
+
+import json
+import logging
+import re
+import shutil
+from dataclasses import astuple, dataclass
+from pathlib import Path
+from typing import Any
+
+from ..base.cache import cached
+from ..base.errors import CheckError, InputError
+from ..base.files import write_files, write_text
+from ..base.process import ToolError
+from ..base.tools import Source, require
+from . import yosys as mapper
+from .area import check_fit, count_area, total
+from .naming import Cell, name_cells
+from .report import Report
+from .targets import Target
+from .timing import read_timing
+from .wrapper import wrapper_name
+
+NETLIST = "synth-netlist.json"
+NEXTPNR_LOG = "nextpnr.log"
+NEXTPNR_REPORT = "nextpnr-report.json"
+
+_MAPPED = (mapper.DESIGN, mapper.WRAPPER, mapper.SCRIPT, mapper.LOG, NETLIST)
+KEPT_FILES = (*_MAPPED, NEXTPNR_LOG, NEXTPNR_REPORT)
+"""What a run leaves in its folder that is worth keeping."""
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """How the flow runs."""
+
+    route: bool = True
+    """If false, stops after packing: area but no timing."""
+    seed: int = 1
+    tools: Source = "auto"
+    depth: int = 1
+    """Levels of the hierarchy that the area is split by."""
+    separate_blocks: bool = False
+    """Optimises nothing across the blocks' boundaries: an exact split of a larger total."""
+    yosys_options: tuple[str, ...] = ()
+    """More options for ``synth_ecp5`` or ``synth_ice40``."""
+    nextpnr_options: tuple[str, ...] = ()
+    timeout: float = 4 * 3600
+    """Seconds that each run of a tool may take."""
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.seed < 1 << 31:
+            raise InputError(f"--seed {self.seed}: must be from 0 to {(1 << 31) - 1}")
+        if self.tools not in ("auto", "native", "yowasp"):
+            raise InputError(f"--tools {self.tools}: choose from auto, native, yowasp")
+        if self.depth < 1:
+            raise InputError(f"--depth {self.depth}: must be at least 1")
+        if not 0 < self.timeout < float("inf"):
+            raise InputError(f"--timeout {self.timeout:g}: must be a positive number of seconds")
+        for option in self.yosys_options:
+            if not re.fullmatch(r"[\w.-]+", option):
+                raise InputError(f"--yosys-option {option!r}: give one word, such as -nodsp")
+
+
+class Flow:
+    """The tools for one target. Making one checks that they are there."""
+
+    def __init__(self, target: Target, options: Options) -> None:
+        self.target = target
+        self.options = options
+        self.yosys = require("yosys", source=options.tools)
+        self.nextpnr = require(f"nextpnr-{target.family.name}", source=options.tools)
+
+    def run(self, verilog: str, top: str, folder: Path) -> Report:
+        """Works in ``folder``, and leaves ``KEPT_FILES`` there as far as it gets."""
+        if self.yosys.yowasp or self.nextpnr.yowasp:
+            log.info("a YoWASP tool compiles itself on its first use, which may take two minutes")
+        cells = self._map(verilog, top, folder)
+        log.info("packing with %s", self.nextpnr)
+        packing = self._nextpnr(folder, "--pack-only", "--write", "packed.json")
+        utilisation = check_fit(packing, self.target)
+        packed = json.loads((folder / "packed.json").read_bytes())
+        blocks, wrapper = count_area(cells, packed, self.target, self.options.depth)
+        design, timing = total(blocks.values()), None
+        if self.options.route:
+            log.info("placing and routing %s LUTs, seed %s", f"{design.luts:,}", self.options.seed)
+            timing = read_timing(self._route(folder), cells)
+        versions = {"yosys": str(self.yosys), "nextpnr": str(self.nextpnr)}
+        return Report(design, blocks, wrapper, utilisation, timing, versions)
+
+    def _map(self, verilog: str, top: str, folder: Path) -> list[Cell]:
+        """Puts the mapped netlist in ``folder``. It is cached, so another seed skips Yosys."""
+        options = self.options
+
+        def build(draft: Path) -> None:
+            log.info("mapping with %s", self.yosys)
+            write_text(folder / mapper.DESIGN, verilog)
+            hierarchy = mapper.elaborate(self.yosys, folder, top, options.timeout)
+            mapped = mapper.map_design(
+                self.yosys,
+                folder,
+                hierarchy,
+                self.target,
+                separate_blocks=options.separate_blocks,
+                options=options.yosys_options,
+                timeout=options.timeout,
+            )
+            netlist = json.loads(mapped.read_bytes())
+            module = netlist["modules"][wrapper_name(hierarchy)]
+            cells = name_cells(module, hierarchy, self.target.family)
+            write_text(folder / NETLIST, json.dumps(netlist, separators=(",", ":")))
+            write_text(draft / "cells.json", json.dumps([astuple(cell) for cell in cells]))
+            write_files({draft / name: folder / name for name in _MAPPED})
+
+        sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
+        settings = (self.target, options.separate_blocks, options.yosys_options)
+        result = cached("netlist", [verilog, top, str(self.yosys), repr(settings), *sources], build)
+        shutil.copytree(result, folder, dirs_exist_ok=True)
+        cells = json.loads((result / "cells.json").read_bytes())
+        return [Cell(tuple(scope), kind, signal) for scope, kind, signal in cells]
+
+    def _route(self, folder: Path) -> dict[str, Any]:
+        try:
+            return self._nextpnr(folder, "--detailed-timing-report")
+        except ToolError as error:
+            # The totals can fit while carry chains or shared control signals leave no legal place.
+            if match := re.search(r"ERROR: (Unable to (?:place|find).*)", error.output):
+                raise CheckError(
+                    f"the design does not fit {self.target.name}: {match[1].rstrip('.')}"
+                ) from error
+            raise
+
+    def _nextpnr(self, folder: Path, *arguments: str) -> dict[str, Any]:
+        family = self.target.family
+        self.nextpnr.run(
+            *self.target.nextpnr_options,
+            *("--json", NETLIST, "--report", NEXTPNR_REPORT, family.unconstrained_flag),
+            *("--seed", str(self.options.seed), "--freq", str(family.mhz), "--timing-allow-fail"),
+            *self.options.nextpnr_options,
+            *arguments,
+            cwd=folder,
+            timeout=self.options.timeout,
+            log=folder / NEXTPNR_LOG,
+        )
+        return json.loads((folder / NEXTPNR_REPORT).read_bytes())

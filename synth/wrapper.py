@@ -1,0 +1,51 @@
+"""Registers around a design's ports, so that it is placed and timed as it would be in a system.
+
+An engine has more ports than a package has pins, and a port left open takes its logic with it.
+So a shift register drives every input, every output ends in a flip-flop, and a second shift
+register folds those flip-flops into one pin. No logic is added to any path of the design.
+"""
+
+from .hierarchy import Hierarchy
+
+CLOCK = "clk"
+INSTANCE = "engine"
+DRIVEN = "drive_"
+CAPTURED = "capture_"
+
+
+def wrapper_name(hierarchy: Hierarchy) -> str:
+    return f"{hierarchy.top}$wrapper"
+
+
+def wrapper_verilog(hierarchy: Hierarchy) -> str:
+    inputs = {name: width for name, width in hierarchy.inputs.items() if name != CLOCK}
+    outputs = hierarchy.outputs
+    # One four-input LUT takes three captured bits and its neighbour in the chain.
+    third = -(-sum(outputs.values()) // 3)
+    driven = ", ".join(DRIVEN + name for name in inputs)
+    captured = ", ".join(CAPTURED + name for name in outputs)
+    connections = [
+        f".{CLOCK}({CLOCK})",
+        *(f".{name}({DRIVEN}{name})" for name in inputs),
+        *(f".{name}(from_{name})" for name in outputs),
+    ]
+    lines = [
+        f"module {wrapper_name(hierarchy)}(input {CLOCK}, input serial_in, output serial_out);",
+        *(f"  reg [{width - 1}:0] {DRIVEN}{name};" for name, width in inputs.items()),
+        *(f"  wire [{width - 1}:0] from_{name};" for name, width in outputs.items()),
+        *(f"  reg [{width - 1}:0] {CAPTURED}{name};" for name, width in outputs.items()),
+        f"  wire [{third - 1}:0] a, b, c;",
+        f"  reg [{third - 1}:0] fold;",
+        f"  assign {{a, b, c}} = {{{captured}}};",
+        f"  assign serial_out = fold[{third - 1}];",
+        f"  always @(posedge {CLOCK}) begin",
+        f"    {{{driven}}} <= {{{driven}, serial_in}};",
+        *(f"    {CAPTURED}{name} <= from_{name};" for name in outputs),
+        "    fold <= (fold << 1) ^ a ^ b ^ c;",
+        "  end",
+        f"  {hierarchy.top} {INSTANCE}(",
+        ",\n".join(f"    {connection}" for connection in connections),
+        "  );",
+        "endmodule",
+    ]
+    return "\n".join(lines) + "\n"
