@@ -28,8 +28,6 @@ class Operand:
     """Dense X, or the segment array."""
     storage: Storage = Storage.DENSE
     payload_address: int = 0
-    tile_tokens: int | None = None
-    """Packed activations are stored tile by tile, so they fix the job's tiles."""
     slots: int | None = None
     """Values stored for each block, if structured."""
 

@@ -1,0 +1,72 @@
+"""Refuses operands that a build cannot take, before anything reaches the device."""
+
+import numpy as np
+
+from ..base.errors import InputError
+from ..spec.config import MAX_TOKENS, Config
+from ..spec.keep import Dense, Keep, TopN
+from ..spec.requantise import MAX_SHIFT, Requantise
+
+
+def check_integers(name: str, values: np.ndarray, low: int, high: int) -> None:
+    if values.dtype.kind not in "iub":
+        raise InputError(f"{name} must hold integers, not {values.dtype}: quantise it first")
+    for value in (int(values.min()), int(values.max())):
+        if not low <= value <= high:
+            raise InputError(f"{name} holds {value}, which is outside {low} to {high}")
+
+
+def check_vector(name: str, values: np.ndarray, length: int, low: int, high: int) -> None:
+    if values.shape != (length,):
+        raise InputError(f"{name} must have the shape ({length},), not {values.shape}")
+    check_integers(name, values, low, high)
+
+
+def signed_range(bits: int) -> tuple[int, int]:
+    return -(1 << bits - 1), (1 << bits - 1) - 1
+
+
+def _check_matrix(name: str, values: np.ndarray, bits: int, limits: dict[str, int]) -> None:
+    if values.ndim != 2 or not values.size:
+        raise InputError(f"{name} must be a matrix that is not empty, not of shape {values.shape}")
+    for size, (axis, limit) in zip(values.shape, limits.items(), strict=True):
+        if size > limit:
+            raise InputError(f"{name} has {size:,} {axis}, and this build takes at most {limit:,}")
+    check_integers(name, values, *signed_range(bits))
+
+
+def check_weights(w: np.ndarray, config: Config) -> None:
+    limits = {"outputs": config.max_outputs, "inputs": config.max_inputs}
+    _check_matrix("W", w, config.weight_bits, limits)
+
+
+def check_activations(x: np.ndarray, config: Config) -> None:
+    _check_matrix("X", x, config.act_bits, {"tokens": MAX_TOKENS, "inputs": config.max_inputs})
+
+
+def check_keep(keep: Keep, config: Config) -> None:
+    if config.dense_only and keep != Dense():
+        raise InputError(f"--keep {keep}: a --dense-only build runs only dense")
+    if isinstance(keep, TopN) and keep.m > config.m:
+        raise InputError(f"--keep {keep}: m cannot be larger than the build's M ({config.m})")
+
+
+def check_requantise(requantise: Requantise, outputs: int) -> None:
+    check_vector("bias", requantise.bias, outputs, *signed_range(32))
+    check_vector("scale", requantise.scale, outputs, *signed_range(16))
+    check_vector("shift", requantise.shift, outputs, 0, MAX_SHIFT)
+
+
+def stored_slots(keep: Keep, config: Config) -> int:
+    """Values that a structured block must have room for under ``keep``."""
+    needed = keep.n * config.m // keep.m if isinstance(keep, TopN) else None
+    if config.metadata == "bitmask":
+        return needed or config.m
+    needed = needed or (config.m if keep == Dense() else config.n)
+    if needed > config.n:
+        raise InputError(
+            f"--keep {keep} stores {needed} of every {config.m} activations, and the "
+            f"{config.metadata} code of this build holds {config.n}: use --metadata bitmask, "
+            f"or --pattern {needed}:{config.m}"
+        )
+    return config.n

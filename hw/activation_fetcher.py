@@ -1,0 +1,166 @@
+"""Turns the levels of X into read requests."""
+
+from typing import Any
+
+from amaranth import Cat, Const, Module, Mux, Signal
+from amaranth.lib import enum, stream
+from amaranth.lib.data import StructLayout
+from amaranth.lib.wiring import In, Out, connect, flipped
+
+from ..spec.config import Config, log2
+from ..spec.descriptor import Storage
+from ..spec.layout import SEGMENT_BYTES
+from .interfaces import Block, reader_signature
+from .pipeline import data_register, flow, settled, stage
+from .tiles import TileLoop, row_pointer
+
+
+class Part(enum.Enum, shape=2):
+    """What a chunk is read for. A strip of packed X reads BEGIN, END, its DATA, then CLOSE."""
+
+    DATA = 0
+    BEGIN = 1
+    END = 2
+    CLOSE = 3  # marks the end of the data in the stream; its value is not used
+
+
+def chunk_layout(config: Config) -> StructLayout:
+    """The units of a chunk that are wanted: ``first`` up to, but without, ``stop``, which wraps."""
+    units = range(config.chunk_bytes // config.act_bytes)
+    return StructLayout({"first": units, "stop": units, "part": Part})
+
+
+def unit_layout(config: Config) -> StructLayout:
+    return StructLayout({"value": config.act_bits, "part": Part})
+
+
+class ActivationFetcher(Block):
+    """Asks for the chunks of X in the order of the loop nest, once for each strip.
+
+    Dense X takes a chunk for each window and token. Packed X is one run of units for each tile,
+    between two entries of its segment array, which come back on ``segments``. ``origin`` gives
+    the address of each run. A request every four cycles.
+    """
+
+    request: stream.Interface
+    chunks: stream.Interface
+    room: Signal
+    segments: stream.Interface
+    origin: stream.Interface
+
+    def __init__(self, config: Config) -> None:
+        members = {
+            "request": reader_signature(config).members["request"],
+            "chunks": Out(flow(chunk_layout(config))),
+            "room": In(1),
+        }
+        if not config.dense_only:
+            members |= {
+                "segments": In(flow(config.act_bits)),
+                "origin": Out(flow(config.addr_bits)),
+            }
+        super().__init__(config, members)
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        config, job = self.config, self.job
+        m.submodules.tiles = tiles = TileLoop(config)
+        connect(m, flipped(job), tiles.job)
+        place, chunk = tiles.o.payload, self.chunks.payload
+        unit_bits, chunk_bits = log2(config.act_bytes), log2(config.chunk_bytes)
+        window_bits = log2(config.window * config.act_bytes)
+        low = window_bits if config.dense_only else log2(SEGMENT_BYTES)
+
+        # Packed X has one row a tile: its entry in the segment array.
+        packed = stage(m, "packed", job.storage != Storage.DENSE)
+        ends_tile = place.ends_strip & place.last_strip
+        row = row_pointer(
+            m,
+            job.x_address[low:],
+            (job.x_stride | packed * SEGMENT_BYTES)[low:],
+            step=tiles.o.valid & tiles.o.ready,
+            rewind=place.ends_window & ~ends_tile,
+            mark=ends_tile,
+        )
+        base = Signal(config.addr_bits)
+        offset = Signal(32)
+        address = Cat(Const(0, low), stage(m, "address", base[low:] + offset[low:]))
+        issue = Signal()
+        ready = settled(m, "quiet", issue | ~tiles.o.valid, 1) & self.room & ~self.request.valid
+        m.d.sync += self.request.valid.eq(issue | self.request.valid & ~self.request.ready)
+        wanted = stage(m, "wanted", address[chunk_bits : config.addr_bits], ~self.request.valid)
+        beats = config.chunk_bytes // config.beat_bytes
+        m.d.comb += [
+            tiles.by_strip.eq(packed),
+            base[low:].eq(row),
+            offset[window_bits:].eq(place.window),
+            self.request.payload.address.eq(wanted << log2(beats)),
+            self.request.payload.last_beat.eq(beats - 1),
+            self.chunks.valid.eq(issue),
+            chunk.first.eq(address[unit_bits:chunk_bits]),
+            chunk.stop.eq(chunk.first + config.window),
+        ]
+        if config.dense_only:
+            m.d.comb += [issue.eq(ready), tiles.o.ready.eq(ready)]
+            return m
+
+        entry_units = SEGMENT_BYTES // config.act_bytes
+        cursor, limit = data_register(32, "cursor"), data_register(32, "limit")
+        split = chunk_bits - unit_bits
+        final_chunk = stage(m, "final_chunk", cursor[split:] == limit[split:])
+        exhausted = stage(m, "exhausted", cursor == limit)
+        units_due = Signal(2 * entry_units)
+        with m.If(self.segments.valid):
+            both = Cat(cursor, limit)
+            m.d.sync += [
+                both.eq(Cat(both[config.act_bits :], self.segments.payload)),
+                units_due.eq(units_due >> 1),
+            ]
+
+        def read_entry(part: Part) -> None:
+            m.d.comb += [chunk.part.eq(part), chunk.stop.eq(chunk.first + entry_units)]
+            m.d.comb += [offset[low].eq(part == Part.END), issue.eq(ready)]
+
+        def point_at_cursor() -> None:
+            m.d.comb += [base.eq(job.payload_address), offset.eq(cursor << unit_bits)]
+            m.d.comb += chunk.first.eq(cursor)
+
+        with m.FSM():
+            with m.State("begin"):
+                with m.If(packed):
+                    read_entry(Part.BEGIN)
+                    m.d.sync += units_due.eq(-1)
+                    with m.If(ready):
+                        m.next = "end"
+                with m.Else():
+                    m.d.comb += [issue.eq(ready), tiles.o.ready.eq(ready)]
+            with m.State("end"):
+                read_entry(Part.END)
+                with m.If(ready):
+                    m.next = "await_segment"
+            with m.State("await_segment"):
+                point_at_cursor()
+                with m.If(~units_due[0]):
+                    m.next = "locate"
+            with m.State("locate"):
+                point_at_cursor()
+                m.d.comb += self.origin.valid.eq(1)
+                m.next = "data"
+            with m.State("data"):
+                point_at_cursor()
+                m.d.comb += chunk.stop.eq(Mux(final_chunk, limit, 0))
+                with m.If(ready):
+                    m.d.comb += issue.eq(~exhausted)
+                    m.d.sync += cursor.eq(Cat(Const(0, split), cursor[split:] + 1))
+                    with m.If(final_chunk):
+                        m.next = "leave"
+            with m.State("leave"):
+                m.next = "close"
+            with m.State("close"):
+                read_entry(Part.CLOSE)
+                m.d.comb += [chunk.stop.eq(chunk.first + 1), tiles.o.ready.eq(ready)]
+                with m.If(ready):
+                    m.next = "begin"
+        in_chunk = cursor[:split] << unit_bits
+        m.d.comb += self.origin.payload.eq(Cat(in_chunk[:chunk_bits], address[chunk_bits:]))
+        return m

@@ -1,0 +1,123 @@
+"""Fetches a job's descriptor and judges it."""
+
+from collections import defaultdict
+from typing import Any
+
+from amaranth import Cat, Const, Module, Signal
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from ..spec.config import Config, log2
+from ..spec.descriptor import (
+    DESCRIPTOR_BYTES,
+    DESCRIPTOR_TAG,
+    FIELDS,
+    Operation,
+    Output,
+    Rule,
+    Storage,
+    implemented_bits,
+)
+from .interfaces import job_signature, reader_signature
+from .pipeline import stage, strobe
+
+
+class DescriptorReader(wiring.Component):
+    """On ``fetch``, reads the descriptor at ``address`` into ``job``.
+
+    ``loaded`` pulses four cycles after its last beat, with ``invalid``. Only the bits that the
+    build implements are stored; the others are checked for zero as they go by.
+    """
+
+    fetch: Signal
+    cancel: Signal
+    address: Signal
+    reader: Any
+    job: Any
+    loaded: Signal
+    invalid: Signal
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        super().__init__(
+            {
+                "fetch": In(1),
+                "cancel": In(1),
+                "address": In(config.addr_bits),
+                "reader": Out(reader_signature(config)),
+                "job": Out(job_signature(config)),
+                "loaded": Out(1),
+                "invalid": Out(1),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        config, request, beats = self._config, self.reader.request, self.reader.beats
+        count, data = DESCRIPTOR_BYTES // config.beat_bytes, beats.payload.data
+        m.d.sync += request.valid.eq(self.fetch | request.valid & ~request.ready & ~self.cancel)
+        m.d.comb += [
+            request.payload.address.eq(self.address[log2(config.beat_bytes) :]),
+            request.payload.last_beat.eq(count - 1),
+        ]
+        turn = Signal(count)
+        with m.If(self.fetch):
+            m.d.sync += turn.eq(1)
+        with m.Elif(beats.valid):
+            m.d.sync += turn.eq(turn << 1)
+        # A word is rewritten until its own beat has come, which spares a gate on each enable.
+        stored = Cat(stage(m, f"beat_{index}", data, turn[index]) for index in range(count))
+
+        implemented = set()
+        for name, bits in implemented_bits(config).items():
+            low = 8 * FIELDS[name].offset
+            value = Cat(Const(0, bits.start), stored[low + bits.start : low + bits.stop])
+            m.d.comb += getattr(self.job, name).eq(value)
+            implemented.update(low + bit for bit in bits)
+
+        # Bus bits that must be zero in the same beats share one OR.
+        groups: dict[tuple[int, ...], list[Any]] = defaultdict(list)
+        for bit in range(config.bus_bits):
+            unused = (i for i in range(count) if i * config.bus_bits + bit not in implemented)
+            groups[tuple(unused)].append(data[bit])
+        strays = Cat(
+            Cat(bits).any() & Cat(turn[index] for index in indices).any()
+            for indices, bits in groups.items()
+        )
+        stray = Signal()
+        arrived, strays = strobe(m, "arrived", beats.valid), stage(m, "strays", strays)
+        m.d.sync += stray.eq(~self.fetch & (stray | arrived & strays.any()))
+
+        broken = stage(m, "broken", Cat(self._broken_rules()))
+        m.d.sync += self.invalid.eq(stray | broken.any())
+        m.d.comb += self.loaded.eq(strobe(m, "loaded", beats.valid & beats.payload.last, 4))
+        return m
+
+    def _broken_rules(self) -> list[Any]:
+        config, job = self._config, self.job
+        word = log2(config.rows_per_word)
+        slots = job.last_slot | job.tail_last_slot
+        rules = [
+            job.tag != DESCRIPTOR_TAG,
+            job.output > max(Output),
+            job.last_channel >= config.max_inputs,
+            job.tail_last_lane >= config.pes,
+            job.last_strip.any() & ~job.last_slot[:word].all(),
+            job.output.any() & slots[log2(config.max_requantise_slots) :].any(),
+        ]
+        if config.dense_only:
+            return rules
+        compress = job.operation == Operation.COMPRESS
+        rules += [
+            job.rule > max(Rule),
+            (job.last_offset[1:] & ~job.last_offset).any(),
+            (job.last_rank & ~job.last_offset).any(),
+            compress & (job.last_strip.any() | job.output.any()),
+        ]
+        if config.metadata != "bitmask":
+            spare = config.m - config.n
+            rules += [
+                (job.storage == Storage.STRUCTURED) & (job.x_spare != spare),
+                compress & (job.y_spare != spare),
+            ]
+        return rules

@@ -1,0 +1,132 @@
+"""Turns survivors into work for the lanes and fibers to fetch."""
+
+from typing import Any
+
+from amaranth import Cat, Module, Mux, Signal
+from amaranth.lib import stream
+from amaranth.lib.wiring import In, Out
+
+from ..spec.config import Config, log2
+from ..spec.descriptor import Operation
+from .fifo import Fifo
+from .interfaces import (
+    Block,
+    element_layout,
+    fiber_layout,
+    ring_position_bits,
+    strip_last_slot,
+    survivor_layout,
+)
+from .pipeline import data_register, flow, send, stage, strobe
+from .tiles import last_token_of
+
+
+def front_slack(config: Config) -> int:
+    """Activations that may be under way from the walker to a queue: the line and its stages."""
+    return config.m + 32
+
+
+class Dispatcher(Block):
+    """Queues each survivor with the place of its fiber in the weight ring.
+
+    The first token of a tile to keep a channel claims ring space and asks for the fiber; later
+    tokens find it there. So the fibers fetched for a window are the union of the tokens' masks,
+    in the order of first use. A compress job queues every activation and fetches nothing.
+    ``overflow`` says that the tile's sums do not fit the accumulators.
+    """
+
+    i: stream.Interface
+    survivors: stream.Interface
+    fibers: stream.Interface
+    room: Signal
+    overflow: Signal
+
+    def __init__(self, config: Config) -> None:
+        super().__init__(
+            config,
+            {
+                "i": In(flow(element_layout(config))),
+                "survivors": Out(stream.Signature(survivor_layout(config))),
+                "fibers": Out(flow(fiber_layout(config))),
+                "room": Out(1),
+                "overflow": Out(1),
+            },
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        config, job = self.config, self.job
+        m.submodules.queue = queue = Fifo(
+            survivor_layout(config), depth=config.survivor_depth, slack=front_slack(config)
+        )
+        multiplying = stage(m, "multiplying", job.operation == Operation.LINEAR)
+        valid = strobe(m, "valid", self.i.valid)
+        element = stage(m, "element", self.i.payload)
+        last_slot = stage(m, "last_slot", strip_last_slot(job, self.i.payload.last_strip))
+        alone = stage(m, "alone", last_token_of(job, self.i.payload.last_tile) == 0)
+
+        # Both turn once for each token, so that their lowest entry is the current channel's.
+        claimed = data_register(config.window, "claimed")
+        bits = ring_position_bits(config)
+        positions = data_register(config.window * bits, "positions")
+
+        first_token = Signal(init=1)
+        window_used = Signal()
+        free = Signal(bits)
+        slot = Signal(range(2 * config.tile_slots))
+        window = Signal(len(self.fibers.payload.channel) - log2(config.window))
+        offset = Signal(log2(config.window))
+        known = claimed[0] & ~first_token
+        fresh = element.keep & ~known
+        position = Mux(known, positions[:bits], free)
+        next_slot = slot + last_slot + 1
+        with m.If(valid):
+            m.d.sync += [
+                claimed.eq(Cat(claimed[1:], known | element.keep)),
+                positions.eq(Cat(positions[bits:], position)),
+                window_used.eq((window_used | element.keep) & ~element.ends_window),
+                offset.eq(offset + 1),
+            ]
+            with m.If(fresh):
+                m.d.sync += free.eq(free + (last_slot | config.rows_per_word - 1) + 1)
+            with m.If(element.ends_token):
+                m.d.sync += [
+                    first_token.eq(element.ends_window),
+                    slot.eq(Mux(element.ends_window, 0, next_slot)),
+                ]
+            with m.If(element.ends_window):
+                m.d.sync += window.eq(Mux(element.ends_strip, 0, window + 1))
+
+        send(
+            m,
+            queue.i,
+            valid & (element.keep | element.ends_strip | ~multiplying),
+            value=element.value,
+            keep=element.keep,
+            position=position,
+            slot=slot,
+            fresh=fresh,
+            releases=element.keep & (alone | ~window_used),
+            ends_strip=element.ends_strip,
+            last_strip=element.last_strip,
+            last_tile=element.last_tile,
+        )
+        send(
+            m,
+            self.fibers,
+            valid & multiplying,
+            channel=Cat(offset, window),
+            fetch=fresh,
+            ends_strip=element.ends_strip,
+            last_strip=element.last_strip,
+        )
+        reach = stage(m, "reach", slot + last_slot)
+        checking = strobe(m, "checking", valid & multiplying)
+        m.d.sync += self.overflow.eq(checking & reach[log2(config.tile_slots) :].any())
+        m.d.comb += [
+            self.room.eq(queue.room),
+            self.survivors.valid.eq(queue.o.valid),
+            self.survivors.payload.eq(queue.o.payload),
+            queue.o.ready.eq(self.survivors.ready),
+        ]
+        return m

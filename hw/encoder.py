@@ -1,0 +1,121 @@
+"""Writes pruned activations in structured form."""
+
+from typing import Any
+
+from amaranth import Cat, Module, Mux, Signal
+from amaranth.lib import stream
+from amaranth.lib.wiring import In, Out
+
+from ..spec.config import Config, log2
+from .fifo import Fifo
+from .interfaces import Block, result_layout, survivor_layout
+from .pipeline import data_register, flow, send, stage, strobe
+from .positions import binomial_table
+
+
+class Encoder(Block):
+    """Gathers a record, then gives its codes and its values as units.
+
+    A block skips its first ``y_spare`` dropped positions and stores all others, so it is filled
+    up with zeros at its highest offsets. A block with too many survivors raises ``overfull``.
+    A cycle for each channel and each unit, and about four more for each block.
+    """
+
+    i: stream.Interface
+    o: stream.Interface
+    room: Signal
+    overfull: Signal
+
+    def __init__(self, config: Config) -> None:
+        super().__init__(
+            config,
+            {
+                "i": In(stream.Signature(survivor_layout(config))),
+                "o": Out(flow(result_layout(config.act_bits))),
+                "room": In(1),
+                "overfull": Out(1),
+            },
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        config, element = self.config, self.i.payload
+        m.submodules.values = values = Fifo(config.act_bits, depth=config.record_blocks * config.m)
+
+        step = self.i.valid & self.i.ready
+        offset = Signal(log2(config.m))
+        skips = Signal.like(offset)
+        may_skip = skips != self.job.y_spare
+        stored = element.keep | ~may_skip
+        ends_tile = stage(m, "ends_tile", element.ends_strip, step)
+        last_tile = stage(m, "last_tile", element.last_tile, step)
+        with m.If(step):
+            m.d.sync += [offset.eq(offset + 1), skips.eq(skips + ~stored)]
+        m.d.comb += [
+            values.i.valid.eq(strobe(m, "storing", step & stored)),
+            values.i.payload.eq(stage(m, "value", Mux(element.keep, element.value, 0))),
+        ]
+
+        appending = Signal()
+        code = self._code(m, step, stored, offset, skips, clear=appending)
+        header = data_register(config.record_blocks * config.code_bits, "header")
+        header_units = len(header) // config.act_bits
+        blocks = Signal(range(config.record_blocks))
+        units = Signal(range(header_units))
+        giving_header = Signal()
+        giving_value = Signal()
+        with m.FSM():
+            with m.State("gather"):
+                m.d.comb += self.i.ready.eq(1)
+                with m.If(step & offset.all()):
+                    m.next = "check"
+            with m.State("check"):
+                m.d.sync += [self.overfull.eq(may_skip), skips.eq(0)]
+                m.next = "append"
+            with m.State("append"):
+                m.d.comb += appending.eq(1)
+                m.d.sync += [header.eq(Cat(header[len(code) :], code)), blocks.eq(blocks + 1)]
+                with m.If(blocks.all()):
+                    m.next = "header"
+                with m.Elif(~ends_tile):
+                    m.next = "gather"
+            with m.State("header"), m.If(self.room):
+                m.d.comb += giving_header.eq(1)
+                m.d.sync += [header.eq(header >> config.act_bits), units.eq(units + 1)]
+                with m.If(units == header_units - 1):
+                    m.d.sync += units.eq(0)
+                    m.next = "values"
+            with m.State("values"):
+                m.d.comb += [values.o.ready.eq(self.room), giving_value.eq(self.room)]
+                with m.If(~values.o.valid):
+                    m.next = "gather"
+
+        # Only the next cycle shows whether a value was the record's last.
+        given = strobe(m, "given", giving_header | giving_value & values.o.valid)
+        unit = stage(m, "unit", Mux(giving_header, header[: config.act_bits], values.o.payload))
+        ends_job = ~values.o.valid & ends_tile & last_tile
+        send(m, self.o, given, value=unit, ends_run=ends_job, ends_job=ends_job)
+        return m
+
+    def _code(
+        self, m: Module, step: Any, stored: Any, offset: Any, skips: Any, *, clear: Any
+    ) -> Signal:
+        """The block's code. It is complete two cycles after the block's last step."""
+        config = self.config
+        code = Signal(config.code_bits)
+        if config.metadata == "bitmask":
+            update, next_code = step, Cat(code[1:], stored)
+        elif config.metadata == "index":
+            update, next_code = step & stored, Cat(code[len(offset) :], offset)
+        else:
+            # Skipping a position passes over every choice that stores it.
+            m.submodules.binomials = binomials = binomial_table(config, later=0)
+            storing = binomials.read_port()
+            wanted = (config.n - offset + skips)[: config.n.bit_length()]
+            m.d.comb += storing.addr.eq(Cat(offset, wanted))
+            update, next_code = strobe(m, "skipping", step & ~stored), code + storing.data
+        with m.If(clear):
+            m.d.sync += code.eq(0)
+        with m.Elif(update):
+            m.d.sync += code.eq(next_code)
+        return code

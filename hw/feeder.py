@@ -1,0 +1,161 @@
+"""Holds the weight ring and drives the lanes from it."""
+
+from typing import Any
+
+from amaranth import Cat, Module, Mux, Signal
+from amaranth.lib import stream
+from amaranth.lib.data import StructLayout
+from amaranth.lib.wiring import In, Out
+
+from ..spec.config import Config, log2
+from ..spec.tiling import RECURRENCE
+from .beat_buffer import BeatBuffer
+from .interfaces import (
+    STRIP,
+    Block,
+    reader_signature,
+    ring_position_bits,
+    strip_last_slot,
+    survivor_layout,
+)
+from .lanes import drain_step_layout, multiply_layout
+from .pipeline import data_register, delay, flow, stage, strobe
+
+STALLS = StructLayout({"activations": 1, "weights": 1, "output": 1, "hazard": 1})
+"""Why the lanes multiply nothing in this cycle. At most one is high."""
+
+
+class Feeder(Block):
+    """Multiplies each survivor by the rows of its fiber, one slot a cycle, with no gap between.
+
+    A survivor takes at least ``RECURRENCE`` cycles, which is the one interlock that a narrow
+    strip needs. Strips alternate between the halves of the accumulators: ``strips`` hands a full
+    half to the drain, and ``drained`` gives one back. A drain step that takes a row of sums
+    steals the cycle, and all steps pass through here to stay in line with the multiplies.
+    """
+
+    survivors: stream.Interface
+    beats: stream.Interface
+    released: Signal
+    strips: stream.Interface
+    drained: Signal
+    drain_in: stream.Interface
+    drain_out: stream.Interface
+    o: stream.Interface
+    stalls: Any
+
+    def __init__(self, config: Config) -> None:
+        self._ring = BeatBuffer(
+            beat_bits=config.bus_bits, item_bits=8 * config.row_bytes, words=config.weight_depth
+        )
+        self.latency = self._ring.latency
+        super().__init__(
+            config,
+            {
+                "survivors": In(stream.Signature(survivor_layout(config))),
+                "beats": reader_signature(config).members["beats"],
+                "released": Out(ring_position_bits(config)),
+                "strips": Out(stream.Signature(STRIP)),
+                "drained": In(1),
+                "drain_in": In(flow(drain_step_layout(config))),
+                "drain_out": Out(flow(drain_step_layout(config))),
+                "o": Out(flow(multiply_layout(config))),
+                "stalls": Out(STALLS),
+            },
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        config, job, head = self.config, self.job, self.survivors.payload
+        m.submodules.ring = ring = self._ring
+        m.d.comb += [ring.write.eq(self.beats.valid), ring.beat.eq(self.beats.payload.data)]
+        landed = Signal.like(ring.written)
+        with m.If(strobe(m, "fiber_ended", self.beats.valid & self.beats.payload.last)):
+            m.d.sync += landed.eq(ring.written)
+
+        # The head of the queue is judged a cycle ahead, and popped a cycle late.
+        start = Signal()
+        popping = strobe(m, "popping", start)
+        waiting = self.survivors.valid & ~popping
+        starved = head.fresh & (head.position[log2(config.rows_per_word) :] == landed)
+        halves_full = Signal(2)  # a thermometer
+        armed = strobe(m, "armed", waiting & ~starved & ~halves_full[1] & ~start)
+        m.d.comb += self.survivors.ready.eq(popping)
+        with m.If(self.survivors.valid & head.releases):
+            m.d.sync += self.released.eq(head.position)
+        closes = start & head.ends_strip
+        with m.If(closes != self.drained):
+            m.d.sync += halves_full.eq(Mux(closes, Cat(1, halves_full), halves_full >> 1))
+
+        stolen = self.drain_in.valid & self.drain_in.payload.take
+        current = stage(m, "current", head, start)
+        row = data_register(len(ring.index), "row")
+        slot = data_register(len(head.slot), "slot")
+        slots_left = data_register(len(job.last_slot), "slots_left")
+        final = data_register(1, "final")
+        active = Signal()
+        half = Signal()
+        cooling = Signal(RECURRENCE - 1)
+        m.d.comb += start.eq(armed & ~stolen & (~active | final) & ~cooling[0])
+        finishes = active & final & ~stolen
+        with m.If(start):
+            last_slot = strip_last_slot(job, head.last_strip)
+            m.d.sync += [
+                active.eq(1),
+                cooling.eq(-1),
+                row.eq(head.position),
+                slot.eq(head.slot),
+                slots_left.eq(last_slot),
+                final.eq((last_slot == 0) | ~head.keep),
+            ]
+        with m.Elif(~stolen):
+            m.d.sync += [
+                active.eq(active & ~final),
+                cooling.eq(cooling >> 1),
+                row.eq(row + 1),
+                slot.eq(slot + 1),
+                slots_left.eq(slots_left - 1),
+                final.eq(slots_left == 1),
+            ]
+
+        hands_over = finishes & current.ends_strip
+        with m.If(hands_over):
+            m.d.sync += half.eq(~half)
+        m.d.sync += self.strips.valid.eq(hands_over | self.strips.valid & ~self.strips.ready)
+        for name, _ in STRIP:
+            m.d.comb += self.strips.payload[name].eq(stage(m, name, current[name], hands_over))
+
+        multiplying = active & current.keep & ~stolen
+        command, latency = self.o.payload, self.latency
+        m.d.comb += [
+            ring.index.eq(row),
+            self.o.valid.eq(strobe(m, "multiplying", multiplying, latency)),
+            command.activation.eq(delay(m, "activation", current.value, latency)),
+            command.weights.eq(ring.item),
+            command.slot.eq(delay(m, "slot", Cat(slot, half), latency)),
+            command.last_lane.eq(
+                Mux(
+                    delay(m, "ragged", final & current.last_strip, latency),
+                    job.tail_last_lane,
+                    config.pes - 1,
+                )
+            ),
+            self.drain_out.valid.eq(strobe(m, "draining", self.drain_in.valid, latency)),
+            self.drain_out.payload.eq(delay(m, "drain_step", self.drain_in.payload, latency)),
+        ]
+
+        ended = Signal()
+        with m.If(hands_over & current.last_strip & current.last_tile):
+            m.d.sync += ended.eq(1)
+        running = strobe(m, "running", 1)
+        causes = {
+            "output": stolen | ended | halves_full[1] & ~active,
+            "hazard": cooling[0] & current.keep,
+            "weights": strobe(m, "starved", waiting & starved, 2),
+            "activations": 1,
+        }
+        unexplained = running & ~multiplying
+        for name, cause in causes.items():
+            m.d.sync += self.stalls[name].eq(unexplained & cause)
+            unexplained &= cause == 0
+        return m

@@ -1,0 +1,114 @@
+"""Turns sums into what the job stores."""
+
+from typing import Any
+
+from amaranth import Cat, Const, Module, Mux, Signal, signed
+from amaranth.lib import stream
+from amaranth.lib.wiring import In, Out
+
+from ..spec.config import Config
+from ..spec.descriptor import Output
+from . import multiplier
+from .drain import PARAMETERS
+from .interfaces import RESULT_FLAGS, Block, result_layout, word_bits
+from .pipeline import delay, flow, send, stage, strobe
+
+_LIMB_BITS = 17
+
+
+def wide_multiply(m: Module, name: str, wide: Any, narrow: Any) -> tuple[Any, int]:
+    """The product of a signed value of any width and one that fits a DSP, and its latency."""
+    limbs = []
+    while len(wide) > _LIMB_BITS + 1:
+        limbs.append(wide[:_LIMB_BITS])
+        wide = wide[_LIMB_BITS:].as_signed()
+    limbs.append(wide)
+    total = None
+    for index, limb in enumerate(limbs):
+        product = multiplier.multiply(m, f"{name}_{index}", limb, narrow)
+        if total is None:
+            total = product
+            continue
+        low = index * _LIMB_BITS
+        upper = total[low:].as_signed() + delay(m, f"{name}_limb_{index}", product, index - 1)
+        total = stage(m, f"{name}_sum_{index}", Cat(total[:low], upper).as_signed())
+    return total, multiplier.LATENCY + len(limbs) - 1
+
+
+class OutputStage(Block):
+    """Passes raw sums on, or requantises them as ``spec.requantise`` states. One a cycle.
+
+    A raw sum that is wider than the bus leaves as two words. Cost: two or three multipliers.
+    """
+
+    i: stream.Interface
+    parameters: Any
+    o: stream.Interface
+
+    def __init__(self, config: Config) -> None:
+        super().__init__(
+            config,
+            {
+                "i": In(flow(result_layout(config.accumulator_bits))),
+                "parameters": In(PARAMETERS),
+                "o": Out(flow(result_layout(word_bits(config)))),
+            },
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        config, result = self.config, self.i.payload
+        raw = stage(m, "raw", self.job.output == Output.SUMS)
+        flags = Cat(result[name] for name in RESULT_FLAGS)
+        narrow, latency = self._requantise(m, result.value)
+
+        word, word_valid, word_flags = result.value, self.i.valid, flags
+        if config.sum_bytes > config.beat_bytes:
+            second = strobe(m, "second_half", self.i.valid)
+            word = Mux(second, stage(m, "high_half", result.value >> config.bus_bits), word)
+            word_valid, word_flags = word_valid | second, Mux(second, stage(m, "held", flags), 0)
+
+        valid = Mux(raw, word_valid, strobe(m, "valid", self.i.valid, latency))
+        flags = Mux(raw, word_flags, delay(m, "flags", flags, latency))
+        value = Cat(Mux(raw, word, narrow)[: config.act_bits], word >> config.act_bits)
+        send(
+            m, self.o, valid, value=value.as_signed(), **dict(zip(RESULT_FLAGS, flags, strict=True))
+        )
+        return m
+
+    def _requantise(self, m: Module, total: Any) -> tuple[Any, int]:
+        bits, parameters = self.config.act_bits, self.parameters
+        biased = stage(m, "biased", total + parameters.bias)
+        product, latency = wide_multiply(m, "scale", biased, stage(m, "scale", parameters.scale))
+        latency += 1
+        shift = delay(m, "shift", parameters.shift, latency)
+
+        # Shift in steps from the largest, keeping one bit for rounding. Each step drops the bits
+        # that can no longer reach the result, and notes whether they were more than its sign.
+        negative = product[-1]
+        value = Cat(Const(0, 1), product).as_signed()
+        large = Const(0)
+        for place in reversed(range(len(shift))):
+            width = min(len(value), bits + 1 + (1 << place) - 1)
+            dropped = value[width:] != negative.replicate(len(value) - width)
+            extended = Cat(value, negative.replicate(1 << place))
+            large |= dropped & ~shift[place]
+            value = Mux(shift[place], extended[1 << place :][:width], value[:width])
+            if place == len(shift) - 1:
+                beyond = extended[(1 << place) + width :]
+                large |= shift[place] & (beyond != negative.replicate(len(beyond)))
+            if place % 2 == 0:
+                value = stage(m, f"shifted_{place}", value)
+                large = stage(m, f"large_{place}", large)
+                negative = stage(m, f"negative_{place}", negative)
+                shift = stage(m, f"shift_after_{place}", shift)
+                latency += 1
+
+        rounded = stage(m, "rounded", Cat(value[1:], negative).as_signed() + value[0])
+        large, negative = stage(m, "large", large), stage(m, "negative", negative)
+        clipped = large | (rounded[bits - 1 :].any() & ~rounded[bits - 1 :].all())
+        limit = Cat((~negative).replicate(bits - 1), negative)
+        rectified = negative & (self.job.output == Output.RECTIFIED)
+        narrow = Signal(signed(bits))
+        m.d.comb += narrow.eq(Mux(rectified, 0, Mux(clipped, limit, rounded[:bits])))
+        return stage(m, "narrow", narrow), latency + 2

@@ -1,0 +1,90 @@
+"""Registers, delays and loop counters: the small change that every block is written in.
+
+Only state that says whether data is valid has a reset. Data registers have none, which keeps the
+reset net short; they still have an initial value, so simulation starts free of X.
+"""
+
+from typing import Any
+
+from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth.lib import stream
+from amaranth.lib.memory import Memory
+
+
+def flow(payload: Any) -> stream.Signature:
+    """A stream that cannot stall. Its source first checks a ``room`` signal further down."""
+    return stream.Signature(payload, always_ready=True)
+
+
+def data_register(shape: Any, name: str) -> Any:
+    return Signal(shape, name=name, reset_less=True)
+
+
+def stage(m: Module, name: str, value: Any, enable: Any = 1) -> Any:
+    """``value`` one cycle later, or one ``enable`` later."""
+    register = data_register(value.shape(), name)
+    with m.If(enable):
+        m.d.sync += register.eq(value)
+    return register
+
+
+def delay(m: Module, name: str, value: Any, cycles: int, enable: Any = 1) -> Any:
+    for index in range(cycles):
+        value = stage(m, f"{name}_{index + 1}", value, enable)
+    return value
+
+
+def strobe(m: Module, name: str, value: Any, cycles: int = 1) -> Any:
+    """Like :func:`delay`, for a valid bit: reset clears it."""
+    for index in range(cycles):
+        register = Signal(name=name if cycles == 1 else f"{name}_{index + 1}")
+        m.d.sync += register.eq(value)
+        value = register
+    return value
+
+
+def send(m: Module, o: Any, valid: Any, **fields: Any) -> None:
+    """Drives the flow ``o`` from registers."""
+    m.d.comb += o.valid.eq(strobe(m, f"{o.valid.name}_r", valid))
+    for name, value in fields.items():
+        target = o.payload[name]
+        register = data_register(Value.cast(target).shape(), f"{o.payload.as_value().name}_{name}")
+        m.d.sync += register.eq(value)
+        m.d.comb += Value.cast(target).eq(register)
+
+
+def copy_fields(source: Any, *names: str) -> dict[str, Any]:
+    return {name: source[name] for name in names}
+
+
+def loop(m: Module, name: str, last: Any, step: Any) -> tuple[Signal, Signal]:
+    """Counts from 0 to ``last`` and round again. Gives the index, and whether it is the last.
+
+    The flag follows the index, and ``last``, by one cycle, so steps must be two cycles apart.
+    """
+    index = Signal(len(last), name=name)
+    at_last = stage(m, f"{name}_is_last", index == last)
+    with m.If(step):
+        m.d.sync += index.eq(Mux(at_last, 0, index + 1))
+    return index, at_last
+
+
+def settled(m: Module, name: str, step: Any, cycles: int) -> Value:
+    """High once ``cycles`` cycles have followed the last ``step``, or reset."""
+    quiet = Signal(cycles, name=name)
+    m.d.sync += quiet.eq(Mux(step, 0, Cat(1, quiet)))
+    return quiet[-1]
+
+
+def times(value: Any, factor: int) -> Any:
+    """``value * factor`` from shifts and adds, so that no multiplier is inferred."""
+    terms = [value << bit for bit in range(factor.bit_length()) if factor >> bit & 1]
+    return sum(terms[1:], terms[0])
+
+
+def ram(shape: Any, depth: int) -> Memory:
+    """A RAM whose user never needs a word in the cycle it is written.
+
+    Saying so spares the bypass logic that Yosys would otherwise put round every block RAM.
+    """
+    return Memory(shape=shape, depth=depth, init=[], attrs={"no_rw_check": 1})

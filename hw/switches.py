@@ -1,0 +1,56 @@
+"""The points where the datapath forks and joins. Only one branch is in use during a job."""
+
+from typing import Any
+
+from amaranth import Module, Mux, Signal
+from amaranth.lib import stream
+from amaranth.lib.wiring import In, Out
+
+from ..spec.config import Config
+from ..spec.descriptor import Operation
+from .interfaces import RESULT_FLAGS, Block, result_layout, survivor_layout, word_bits
+from .pipeline import flow, stage
+
+
+class CompressSwitch(Block):
+    """Sends a compress job's survivors to the encoder, and its units to the packer."""
+
+    survivors: stream.Interface
+    to_lanes: stream.Interface
+    to_encoder: stream.Interface
+    from_lanes: stream.Interface
+    from_encoder: stream.Interface
+    results: stream.Interface
+
+    def __init__(self, config: Config) -> None:
+        survivors = stream.Signature(survivor_layout(config))
+        words = flow(result_layout(word_bits(config)))
+        super().__init__(
+            config,
+            {
+                "survivors": In(survivors),
+                "to_lanes": Out(survivors),
+                "to_encoder": Out(survivors),
+                "from_lanes": In(words),
+                "from_encoder": In(flow(result_layout(config.act_bits))),
+                "results": Out(words),
+            },
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        compress: Signal = stage(m, "compress", self.job.operation == Operation.COMPRESS)
+        result, unit = self.results.payload, self.from_encoder.payload
+        m.d.comb += [
+            self.to_lanes.valid.eq(self.survivors.valid & ~compress),
+            self.to_lanes.payload.eq(self.survivors.payload),
+            self.to_encoder.valid.eq(self.survivors.valid & compress),
+            self.to_encoder.payload.eq(self.survivors.payload),
+            self.survivors.ready.eq(Mux(compress, self.to_encoder.ready, self.to_lanes.ready)),
+            self.results.valid.eq(self.from_lanes.valid | self.from_encoder.valid),
+            result.eq(self.from_lanes.payload),
+        ]
+        with m.If(compress):
+            m.d.comb += result.value[: len(unit.value)].eq(unit.value)
+            m.d.comb += [result[name].eq(unit[name]) for name in RESULT_FLAGS]
+        return m

@@ -1,0 +1,91 @@
+"""The loop nest of a job, and the pointer that follows it through a row-major matrix."""
+
+from typing import Any
+
+from amaranth import Module, Mux, Signal
+from amaranth.lib import stream
+from amaranth.lib.data import StructLayout
+from amaranth.lib.wiring import In, Out
+
+from ..spec.config import Config, ceil_div, log2
+from .interfaces import Block
+from .pipeline import data_register, loop, settled, strobe
+
+
+def place_layout(config: Config) -> StructLayout:
+    """One token's share of one window."""
+    return StructLayout(
+        {
+            "window": range(ceil_div(config.max_inputs, config.window)),
+            "last_window": 1,
+            "ends_window": 1,
+            "ends_strip": 1,
+            "last_strip": 1,
+            "last_tile": 1,
+        }
+    )
+
+
+def last_token_of(job: Any, last_tile: Any) -> Any:
+    return Mux(last_tile, job.tail_last_token, job.last_token)
+
+
+class TileLoop(Block):
+    """Counts through tiles, strips, windows and tokens, a step in three cycles, then stops.
+
+    With ``by_strip`` high the two inner loops run once.
+    """
+
+    o: stream.Interface
+    by_strip: Signal
+
+    def __init__(self, config: Config) -> None:
+        super().__init__(
+            config, {"o": Out(stream.Signature(place_layout(config))), "by_strip": In(1)}
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        job, place = self.job, self.o.payload
+        step = self.o.valid & self.o.ready
+        ends_tile = place.ends_strip & place.last_strip
+        final_window = job.last_channel[log2(self.config.window) :]
+        walk = step & ~self.by_strip
+
+        _, last_tile = loop(m, "tile", job.last_tile, step & ends_tile)
+        _, last_strip = loop(m, "strip", job.last_strip, step & place.ends_strip)
+        window, last_window = loop(m, "window", final_window, walk & place.ends_window)
+        _, last_token = loop(m, "token", last_token_of(job, last_tile), walk)
+
+        done = Signal()
+        with m.If(step & ends_tile & last_tile):
+            m.d.sync += done.eq(1)
+        m.d.comb += [
+            self.o.valid.eq(settled(m, "quiet", step | done, 2)),
+            place.window.eq(window),
+            place.last_window.eq(last_window),
+            place.ends_window.eq(last_token | self.by_strip),
+            place.ends_strip.eq(last_token & last_window | self.by_strip),
+            place.last_strip.eq(last_strip),
+            place.last_tile.eq(last_tile),
+        ]
+        return m
+
+
+def row_pointer(m: Module, base: Any, stride: Any, *, step: Any, rewind: Any, mark: Any) -> Signal:
+    """The address of the current token's row.
+
+    Each ``step`` goes to the next row or, with ``rewind``, back to the tile's first.
+    With ``mark``, the row stepped to becomes the tile's first.
+    """
+    row = data_register(len(base), "row")
+    tile_row = data_register(len(base), "tile_row")
+    running = strobe(m, "running", 1)
+    marked = strobe(m, "marked", step & mark)
+    with m.If(~running):
+        m.d.sync += row.eq(base)
+    with m.Elif(step):
+        m.d.sync += row.eq(Mux(rewind, tile_row, row + stride))
+    with m.If(marked | ~strobe(m, "started", running)):
+        m.d.sync += tile_row.eq(row)
+    return row
