@@ -20,6 +20,7 @@ from ..base.errors import FiberloomError, InputError
 
 COMMANDS = {
     "generate": "write an engine's Verilog, C header, JSON description and FuseSoC core",
+    "simulate": "run one layer on the RTL and check it against the golden model",
     "synth": "report area and timing on an FPGA",
     "capture": "save one layer of a language model, with its real inputs",
     "doctor": "show which tools were found, and how to get the rest",

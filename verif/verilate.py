@@ -78,8 +78,7 @@ class _Recipe:
         self.verilator.run(*arguments, "design.v", cwd=folder, timeout=TIMEOUT)
 
     def _shared_object(self) -> Path:
-        names = ["verilated.cpp", "verilated_threads.cpp", *self.shared]
-        names += ["verilated_vcd_c.cpp"] if self.trace else []
+        names = ["verilated.cpp", "verilated_threads.cpp", "verilated_vcd_c.cpp", *self.shared]
 
         def build(folder: Path) -> None:
             log.info("compiling Verilator's run-time library, which later builds reuse")

@@ -1,0 +1,225 @@
+"""Runs one layer on the RTL and checks it against the golden model."""
+
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..base.errors import CheckError, InputError, MissingToolError
+from ..base.files import StrPath, make_folder
+from ..golden.layer import needed_multiplies
+from ..golden.select import calibrate, magnitudes, prune
+from ..golden.stream import pack_activations
+from ..host.driver import Driver
+from ..host.files import write_array
+from ..host.operands import check_activations, check_keep, check_weights, stored_slots
+from ..spec.config import Config
+from ..spec.descriptor import Storage
+from ..spec.keep import Dense, Keep, Share, Threshold, TopN, parse_keep
+from ..verif.check import check_layer
+from ..verif.conditions import REFERENCE_LATENCY, Conditions
+from ..verif.devices import SIMULATORS, choose_simulator, open_device
+from .build import Build
+from .operands import Operands, Source, load_operands
+
+__all__ = ["REFERENCE_LATENCY", "SIMULATORS", "STORAGES", "Simulation", "simulate"]
+
+STORAGES = tuple(storage.name.lower() for storage in Storage)
+
+SLICES = {"verilator": (4, 576, 128), "icarus": (2, 576, 128), "amaranth": (2, 192, 64)}
+"""Tokens, inputs and outputs of the bundled layer that a slow simulator runs by default."""
+
+PROGRESS_SECONDS = 5
+MEMORY_END = 64 << 30
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Simulation:
+    """``y`` and every count were read back from the simulated design."""
+
+    match: bool
+    mismatch: str | None
+    """The first difference from the golden model, and how to look into it."""
+    simulator: str
+    build: Build
+    layer: str
+    slice: bool
+    """Only part of the layer ran."""
+    tokens: int
+    inputs: int
+    outputs: int
+    keep: str
+    storage: str
+    latency: int
+    stall: float
+    seed: int
+    cycles: int
+    macs: int
+    bytes_read: int
+    bytes_written: int
+    stalls: dict[str, int]
+    """Cycles in which the lanes waited, by cause."""
+    utilisation: float
+    """``macs / (PEs × cycles)``."""
+    y: np.ndarray = field(repr=False)
+
+    def as_dict(self) -> dict[str, Any]:
+        return {item.name: getattr(self, item.name) for item in fields(self) if item.name != "y"}
+
+
+def simulate(
+    x: Source | None = None,
+    w: Source | None = None,
+    *,
+    build: Build | None = None,
+    keep: Keep | Share | str | None = None,
+    tokens: int | None = None,
+    sim: str = "auto",
+    latency: int = REFERENCE_LATENCY,
+    stall: float = 0.0,
+    seed: int = 0,
+    compress_activations: bool = False,
+    storage: str | None = None,
+    out: StrPath | None = None,
+    waves: StrPath | None = None,
+) -> Simulation:
+    """Computes ``P(x) @ w.T`` on the RTL. The arguments are those of ``fiberloom simulate``.
+
+    ``x`` and ``w`` are arrays or files; ``x`` alone is a capture file, and neither means the
+    bundled layer. A slow simulator runs a slice of that, unless ``tokens`` or ``out`` is given.
+    A wrong result comes back with ``match`` false, and is not written to ``out``.
+    """
+    build = build or Build()
+    config = build.config
+    conditions = Conditions(
+        latency=latency, stall=stall, seed=seed, waves=None if waves is None else Path(waves)
+    )
+    operands = load_operands(x, w, config, tokens)
+    rule = _resolve_keep(keep, config, operands)
+    storage = _resolve_storage(storage, compress_activations, rule)
+    _check_job(config, operands, rule, storage)
+    if out is not None:
+        _check_destination(Path(out), inputs=(x, w))
+    simulator = choose_simulator(sim, verilog_only=build.verilog_path is not None)
+
+    sliced = simulator in SLICES and all(given is None for given in (x, tokens, out))
+    if sliced:
+        operands = operands.corner(*SLICES[simulator])
+    needed = needed_multiplies(operands.x, len(operands.w), keep=rule, act_bits=config.act_bits)
+    if simulator in SLICES:
+        _explain_slowness(simulator, sliced, needed // config.pes)
+
+    advice = f"Seed {seed}; " + (
+        f"the waveforms are in {waves}" if waves else "add --waves waves.vcd to record waveforms"
+    )
+    room = min(MEMORY_END, 1 << config.addr_bits) - conditions.memory_base
+    try:
+        with open_device(build, simulator, **asdict(conditions) | {"memory_bytes": room}) as device:
+            device.on_progress = _progress(needed // config.pes)
+            driver = Driver(device, config)
+            run = check_layer(driver, operands.x, operands.w, keep=rule, storage=storage)
+    except CheckError as error:
+        raise CheckError(f"{error}. {advice}") from error
+
+    y, counters = operands.result(run.y), asdict(run.counters)
+    if out is not None and not run.mismatch:
+        write_array(out, y)
+    stalls = [name for name in counters if name.startswith("stall_")]
+    return Simulation(
+        match=not run.mismatch,
+        mismatch=run.mismatch and f"{run.mismatch}. {advice}",
+        simulator=simulator,
+        build=build,
+        layer=operands.origin,
+        slice=sliced,
+        **dict(zip(("tokens", "inputs", "outputs"), operands.shape, strict=True)),
+        keep=str(rule),
+        storage=storage,
+        latency=latency,
+        stall=stall,
+        seed=seed,
+        cycles=run.counters.cycles,
+        macs=run.counters.macs,
+        bytes_read=run.counters.bytes_read,
+        bytes_written=run.counters.bytes_written,
+        stalls={name.removeprefix("stall_"): counters[name] for name in stalls},
+        utilisation=run.counters.macs / (config.pes * max(1, run.counters.cycles)),
+        y=y,
+    )
+
+
+def _resolve_keep(keep: Keep | Share | str | None, config: Config, operands: Operands) -> Keep:
+    if keep is None:
+        return Dense() if config.dense_only else TopN(config.n, config.m)
+    rule = parse_keep(keep) if isinstance(keep, str) else keep
+    if isinstance(rule, Share):
+        return calibrate(magnitudes(operands.x), rule.percent / 100)
+    return rule
+
+
+def _resolve_storage(storage: str | None, compress: bool, keep: Keep) -> str:
+    if storage is None:
+        packed = "structured" if isinstance(keep, TopN) else "bitmask"
+        return packed if compress else "dense"
+    storage = storage.strip().lower()
+    if storage not in STORAGES:
+        raise InputError(f"--storage {storage}: choose from {', '.join(STORAGES)}")
+    if compress and storage == "dense":
+        raise InputError("--storage dense contradicts --compress-activations")
+    return storage
+
+
+def _check_job(config: Config, operands: Operands, keep: Keep, storage: str) -> None:
+    """Refuses now what the driver would refuse after the build."""
+    check_activations(operands.x, config)
+    check_weights(operands.w, config)
+    check_keep(keep, config)
+    if config.dense_only and storage != "dense":
+        raise InputError("a --dense-only build cannot read compressed activations")
+    if storage == "structured":
+        slots = stored_slots(keep, config)
+        if isinstance(keep, Threshold):  # only the data can tell whether every block fits
+            pack_activations(prune(operands.x, keep), config, storage, 1, slots)
+
+
+def _check_destination(out: Path, inputs: tuple[Source | None, ...]) -> None:
+    """Finds out before the run, which may be long, that its result has nowhere to go."""
+    make_folder(out.parent)
+    if not out.exists():
+        return
+    if not out.is_file():
+        raise InputError(f"--out {out}: it is not a regular file")
+    if any(isinstance(source, str | Path) and out.samefile(source) for source in inputs):
+        raise InputError(f"--out {out} would overwrite an input")
+
+
+def _explain_slowness(simulator: str, sliced: bool, cycles: int) -> None:
+    try:
+        choose_simulator("compiled")
+        remedy = "--sim compiled is over a hundred times faster"
+    except MissingToolError as missing:
+        remedy = f"For --sim compiled, which is over a hundred times faster, {missing}"
+    if sliced:
+        log.warning("%s is slow, so it runs a slice of the layer. %s", simulator, remedy)
+    else:
+        log.info(
+            "%s is slow, and this job takes %s cycles or more. %s", simulator, f"{cycles:,}", remedy
+        )
+
+
+def _progress(least_cycles: int) -> Callable[[int], None]:
+    shown = time.monotonic()
+
+    def show(cycles: int) -> None:
+        nonlocal shown
+        if time.monotonic() - shown >= PROGRESS_SECONDS:
+            shown = time.monotonic()
+            log.info("simulated %s cycles of at least %s", f"{cycles:,}", f"{least_cycles:,}")
+
+    return show
