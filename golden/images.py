@@ -27,7 +27,7 @@ def activation_image(x: np.ndarray, config: Config) -> bytes:
 
 
 def weight_image(w: np.ndarray, config: Config) -> bytes:
-    """``w`` is ``[outputs, inputs]``. The image depends on the lanes and the bus, not on the job."""
+    """``w`` is ``[outputs, inputs]``. One image serves every tiling and keep rule."""
     size = config.weight_bits // 8
     fibers = _by_slot(w.T.astype(layout.integer_type(size)), config, config.row_bytes // size)
     return _padded_rows(fibers, layout.w_stride(config, len(w)) // size).tobytes()

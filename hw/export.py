@@ -22,10 +22,14 @@ _PRIMITIVES = {"ecp5": Ecp5Primitives}
 _SCRIPT = """\
 proc -norom
 memory_collect
+clean_zerowidth
 attrmap -remove generator -remove src -remove amaranth.hierarchy -remove amaranth.decoding
 attrmap -modattr -remove generator -remove src -remove top -remove amaranth.hierarchy
 write_verilog -norename
 """
+
+# Yosys declares a signal of no bits, with its attributes, although nothing can refer to it.
+_EMPTY_WIRE = re.compile(r"^(?:  \(\* .* \*\)\n)*  wire (?:signed )?\[-1:0\] .*\n", re.MULTILINE)
 
 _LINT_OFF = ("WIDTH", "CASEINCOMPLETE", "CASEOVERLAP", "UNSIGNED", "CMPCONST", "UNOPTFLAT")
 
@@ -63,7 +67,7 @@ def convert(component: wiring.Component, name: str, platform: Any = None) -> str
     )
     if yosys.returncode:
         raise CheckError(f"Yosys could not write the Verilog: {yosys.stderr.strip()}")
-    text = _plain_module_names(_short_memory_inits(yosys.stdout), name)
+    text = _plain_module_names(_short_memory_inits(_EMPTY_WIRE.sub("", yosys.stdout)), name)
     off, on = (
         "".join(f"/* verilator lint_{state} {rule} */\n" for rule in _LINT_OFF)
         for state in ("off", "on")
