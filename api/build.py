@@ -2,18 +2,18 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ..base.cache import cached
 from ..base.errors import InputError
-from ..base.files import StrPath, read_text, write_text
+from ..base.files import StrPath, read_text
 from ..spec.config import CODES, UNITS, Config
 from ..spec.config_file import parse_settings, read_settings
 from ..spec.description import Description, read_description, verilog_digest
-from ..spec.names import DEFAULT_NAME, check_name
+from ..spec.names import DEFAULT_NAME
 from ..spec.presets import PRESETS, preset_settings
+from ..verif.design import Design
 
 __all__ = ["CODES", "DEFAULT_NAME", "PRESETS", "UNITS", "Build", "Config", "resolve_build"]
 
@@ -21,31 +21,11 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Build:
-    """A config, the name of its top module, and perhaps Verilog that was already generated."""
+class Build(Design):
+    """What every command takes: ``Build(config, name, verilog_path)``, each with a default.
 
-    config: Config = field(default_factory=Config)
-    name: str = DEFAULT_NAME
-    verilog_path: Path | None = None
-    """If set, commands use exactly this file and refuse a job that it cannot run."""
-
-    def __post_init__(self) -> None:
-        check_name(self.name)
-
-    def verilog(self, primitives: str | None = None) -> str:
-        """The text at ``verilog_path``, or else an export, which is cached."""
-        if self.verilog_path:
-            return read_text(self.verilog_path)
-        from ..hw import source_digest
-
-        def export(folder: Path) -> None:
-            from ..hw.export import verilog
-
-            log.info("generating the Verilog of %s", self)
-            write_text(folder / "design.v", verilog(self.config, self.name, primitives))
-
-        key = [source_digest(), repr(self.config), self.name, str(primitives)]
-        return read_text(cached("verilog", key, export) / "design.v")
+    With ``verilog_path``, a command uses exactly that file and refuses a job that it cannot run.
+    """
 
     def with_units(self, *units: str) -> "Build":
         """This build with the optional units that a job needs. Says which it added."""

@@ -8,6 +8,7 @@ from pathlib import Path
 from ..base.cache import cache_root
 from ..base.errors import MissingToolError
 from ..base.tools import REQUIREMENTS, require
+from ..verif.verilate import COCOTB_VERILATOR
 
 _PACKAGES = {
     "amaranth": ("generate, --sim amaranth", "."),
@@ -17,8 +18,6 @@ _PACKAGES = {
     "transformers": ("language models", ".[llm]"),
     "lm-eval": ("evaluate --tasks", ".[tasks]"),
 }
-
-COCOTB_VERILATOR = "5.036"
 
 
 @dataclass(frozen=True)

@@ -49,7 +49,6 @@ REQUIREMENTS = {
         "--sim compiled", "5.006", _packaged("verilator", "verilator", "verilator")
     ),
     "c++": Requirement("--sim compiled", "7", _COMPILER, "-dumpversion", ("c++", "g++", "clang++")),
-    "make": Requirement("--sim compiled", "3.81", _COMPILER),
     "iverilog": Requirement("--sim icarus", "11", _ICARUS, "-V"),
     "vvp": Requirement("--sim icarus", "11", _ICARUS, "-V"),
     "cc": Requirement("C firmware", "4", _COMPILER, "-dumpversion", ("cc", "gcc", "clang")),

@@ -1,0 +1,64 @@
+"""Gets the native tools that this machine lacks. Run by ``make install``.
+
+Tools that are already here are left alone. The rest come from conda-forge into ``.tools/``, or
+else from the system's package manager. What is still missing is named, and is no error:
+``simulate`` falls back on Amaranth's simulator, and ``synth`` on YoWASP.
+"""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from fiberloom.api.doctor import doctor
+from fiberloom.base import tools
+from fiberloom.verif.verilate import COCOTB_VERILATOR
+
+PREFIX = Path(__file__).resolve().parent.parent / ".tools"
+
+CONDA_PINS = {"verilator": "5.052", "iverilog": "13_0", "yosys": "0.69"}
+MINIMUM = {"verilator": COCOTB_VERILATOR}
+APT = {"verilator": "verilator", "iverilog": "iverilog", "c++": "build-essential"}
+BREW = {"verilator": "verilator", "iverilog": "icarus-verilog"}
+
+
+def succeeds(*command: str) -> bool:
+    print(shlex.join(command), flush=True)
+    return subprocess.run(command, check=False).returncode == 0
+
+
+def from_conda() -> None:
+    names = [n for n in CONDA_PINS if not tools.find(n, minimum=MINIMUM.get(n), source="native")]
+    conda = next(filter(shutil.which, ("micromamba", "mamba", "conda")), None)
+    if not names or not conda:
+        return
+    # Not every platform has the pinned versions.
+    for packages in ([f"{name}={CONDA_PINS[name]}" for name in names], names):
+        action = "install" if (PREFIX / "conda-meta").is_dir() else "create"
+        options = ["-q", "-y", "-p", str(PREFIX), "--override-channels", "-c", "conda-forge"]
+        if succeeds(conda, action, *options, *packages):
+            return
+
+
+def from_system() -> None:
+    def missing(packages: dict[str, str]) -> list[str]:
+        return [package for name, package in packages.items() if not tools.find(name)]
+
+    if sys.platform == "darwin":
+        if shutil.which("brew") and (packages := missing(BREW)):
+            succeeds("brew", "install", *packages)
+    elif shutil.which("apt-get") and (packages := missing(APT)):
+        apt = ["apt-get", "-q"] if os.geteuid() == 0 else ["sudo", "apt-get", "-q"]
+        # sudo may ask for a password, so only where someone can answer.
+        if os.geteuid() == 0 or (sys.stdin.isatty() and shutil.which("sudo")):
+            succeeds(*apt, "update")
+            succeeds(*apt, "install", "-y", *packages)
+
+
+if __name__ == "__main__":
+    from_conda()
+    from_system()
+    for remedy in dict.fromkeys(finding.remedy for finding in doctor().tools if finding.remedy):
+        print(f"Still missing: {remedy}.")
