@@ -26,7 +26,7 @@ def elaborate(yosys: Tool, folder: Path, top: str, timeout: float) -> Hierarchy:
         f"read_verilog {DESIGN}",
         f"hierarchy -top {top}",
         "proc",
-        "setattr -unset src",
+        "setattr -unset src -unset reprocess_after",
         "setattr -mod -unset top",
         "write_rtlil elaborated.il",
         "write_json elaborated.json",
