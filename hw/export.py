@@ -31,6 +31,9 @@ write_verilog -norename
 # Yosys declares a signal of no bits, with its attributes, although nothing can refer to it.
 _EMPTY_WIRE = re.compile(r"^(?:  \(\* .* \*\)\n)*  wire (?:signed )?\[-1:0\] .*\n", re.MULTILINE)
 
+# Icarus takes a function whose name starts with a dollar for a system function.
+_MUX_NAME = re.compile(r"\\\$procmux\$(\w+) ")
+
 _LINT_OFF = ("WIDTH", "CASEINCOMPLETE", "CASEOVERLAP", "UNSIGNED", "CMPCONST", "UNOPTFLAT")
 
 
@@ -67,7 +70,8 @@ def convert(component: wiring.Component, name: str, platform: Any = None) -> str
     )
     if yosys.returncode:
         raise CheckError(f"Yosys could not write the Verilog: {yosys.stderr.strip()}")
-    text = _plain_module_names(_short_memory_inits(_EMPTY_WIRE.sub("", yosys.stdout)), name)
+    text = _MUX_NAME.sub(r"mux_\1", _EMPTY_WIRE.sub("", yosys.stdout))
+    text = _plain_module_names(_short_memory_inits(text), name)
     off, on = (
         "".join(f"/* verilator lint_{state} {rule} */\n" for rule in _LINT_OFF)
         for state in ("off", "on")
