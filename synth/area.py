@@ -19,7 +19,8 @@ def count_area(
 ) -> tuple[dict[str, Area], Area]:
     """The area of each module down to ``depth``, the largest first, and that of the wrapper.
 
-    LUTs are counted after packing, which adds some to enter and leave carry chains.
+    LUTs are counted after packing, which adds some to enter and leave carry chains, and up to two
+    that drive constants.
     """
     counts: dict[Scope, Counter[str]] = defaultdict(Counter)
     for cell in cells:
@@ -28,6 +29,7 @@ def count_area(
     [module] = packed["modules"].values()
     known = {name: cell.scope for name in module["cells"] if (cell := lookup(cells, name))}
     scopes = spread(known, module["cells"])
+    scopes |= {name: TOP_SCOPE for name in scopes if name.startswith("$PACKER_")}
     for name, cell in module["cells"].items():
         if cell["type"] == target.family.lut:
             counts[scopes.get(name, TOP_SCOPE)[:depth]]["luts"] += 1

@@ -7,11 +7,11 @@ boundary: each belongs to the module that it feeds most.
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from .hierarchy import Hierarchy, Scope, pins
+from .hierarchy import Hierarchy, Origin, Scope, pins
 from .targets import Family
 from .wrapper import CAPTURED, DRIVEN, INSTANCE
 from .yosys import REGION, WHOLE_DESIGN
@@ -37,12 +37,12 @@ def name_cells(module: dict[str, Any], hierarchy: Hierarchy, family: Family) -> 
     signals = _signals(module["netnames"], hierarchy)
     raw: dict[str, Any] = module["cells"]
     regions = {name: cell["attributes"].get(REGION) for name, cell in raw.items()}
-    known: dict[str, tuple[Scope, str | None]] = {}
+    known: dict[str, Origin] = {}
     for name, cell in raw.items():
         named = [signals[bit] for bit in pins(cell, "output") if bit in signals]
         if regions[name] is None:
-            known[name] = (WRAPPER_SCOPE, named[0][1] if named else None)
-        elif found := _by_cell_name(name, hierarchy) or (named and named[0]):
+            known[name] = Origin(WRAPPER_SCOPE, named[0].signal if named else None)
+        elif found := _by_cell_name(name, hierarchy) or next(iter(named), None):
             known[name] = found
     inside = {name: cell for name, cell in raw.items() if regions[name] is not None}
     scopes = spread({name: scope for name, (scope, _) in known.items()}, inside)
@@ -103,41 +103,24 @@ def _edges(cells: Mapping[str, Any]) -> tuple[dict[str, list[str]], dict[str, li
     return sources, sinks
 
 
-def _signals(nets: dict[str, Any], hierarchy: Hierarchy) -> dict[int, tuple[Scope, str | None]]:
-    """For each net, the module that computes it and its best name there."""
-    candidates: dict[int, list[tuple[Scope, str, str]]] = defaultdict(list)
-    for bit, scope, name, suffix in _named_bits(nets, hierarchy):
-        candidates[bit].append((scope, name, suffix))
-    signals = {}
-    for bit, found in candidates.items():
-        scope, name, suffix = min(found, key=lambda entry: _awkwardness(entry[1]))
-        signals[bit] = (scope, None if _is_temporary(name) else name + suffix)
+def _signals(nets: dict[str, Any], hierarchy: Hierarchy) -> dict[int, Origin]:
+    """The origin of each net that still has a name. A named origin beats a nameless one."""
+    signals: dict[int, Origin] = {}
+    for name, net in nets.items():
+        for index, bit in enumerate(net["bits"]):
+            if name.startswith((DRIVEN, CAPTURED)):
+                suffix = f"[{index}]" if len(net["bits"]) > 1 else ""
+                origin = Origin(WRAPPER_SCOPE, f"port:{name.partition('_')[2]}{suffix}")
+            elif name.startswith(f"{INSTANCE}."):
+                origin = hierarchy.origins.get((name.removeprefix(f"{INSTANCE}."), index))
+            else:
+                continue
+            if origin and (bit not in signals or signals[bit].signal is None):
+                signals[bit] = origin
     return signals
 
 
-def _named_bits(
-    nets: dict[str, Any], hierarchy: Hierarchy
-) -> Iterator[tuple[int, Scope, str, str]]:
-    for full_name, net in nets.items():
-        name = full_name.removeprefix(f"{INSTANCE}.")
-        for index, bit in enumerate(net["bits"]):
-            suffix = f"[{index}]" if len(net["bits"]) > 1 else ""
-            if name == full_name and name.startswith((DRIVEN, CAPTURED)):
-                yield bit, WRAPPER_SCOPE, f"port:{name.partition('_')[2]}", suffix
-            elif name != full_name and (name, index) in hierarchy.origins:
-                yield bit, hierarchy.origins[name, index], name, suffix
-
-
-def _is_temporary(name: str) -> bool:
-    return bool(re.search(r"(^|\.)(\\?\$\w*|_\d+_)$", name))
-
-
-def _awkwardness(name: str) -> tuple[bool, bool, bool, int]:
-    """Prefers a signal's own name to a stream member or a numbered copy that it is wired to."""
-    return _is_temporary(name), "__" in name, "$" in name, len(name)
-
-
-def _by_cell_name(name: str, hierarchy: Hierarchy) -> tuple[Scope, str] | None:
+def _by_cell_name(name: str, hierarchy: Hierarchy) -> Origin | None:
     """A RAM or an instantiated primitive keeps its path as its name."""
     if not name.startswith(f"{INSTANCE}."):
         return None
@@ -145,4 +128,4 @@ def _by_cell_name(name: str, hierarchy: Hierarchy) -> tuple[Scope, str] | None:
     scope = tuple(path.split("."))
     while scope not in hierarchy.modules:
         scope = scope[:-1]
-    return scope, path
+    return Origin(scope, path)

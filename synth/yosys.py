@@ -26,6 +26,7 @@ def elaborate(yosys: Tool, folder: Path, top: str, timeout: float) -> Hierarchy:
         f"read_verilog {DESIGN}",
         f"hierarchy -top {top}",
         "proc",
+        "memory_collect",  # One cell a RAM, not one an initial word, for every later pass.
         "setattr -unset src -unset reprocess_after",
         "setattr -mod -unset top",
         "write_rtlil elaborated.il",
