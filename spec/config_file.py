@@ -24,7 +24,9 @@ _KEYS = (*_DEFAULTS, "pattern", "with", "preset")
 
 def read_settings(path: StrPath) -> dict[str, Any]:
     """The ``Config`` arguments that a TOML file gives."""
-    text = read_text(path, max_bytes=MAX_CONFIG_BYTES)
+    text = read_text(path, max_bytes=MAX_CONFIG_BYTES).replace("\N{NO-BREAK SPACE}", " ")
+    if not text.strip():
+        raise InputError(f"{path} is empty")
     try:
         table = tomllib.loads(text)
     except (ValueError, RecursionError) as error:

@@ -53,7 +53,7 @@ def test_a_file_may_start_from_a_preset(toml):
     [
         'version = 1\npattern = "2:4"\npes = 3\nwith = ["algebra"]\n',
         'n = 2\r\nm = 4\r\npes = "3"\r\nunits = "algebra"\r\ndense-only = false',
-        "  Pattern=' 2 : 4 '\n\nPES\t= 3 # few\nWith = ' Algebra, '\nBus-Bits = 128\n",
+        "  Pattern=' 2 : 4 '\n\nPES\t= 3 # few\nWith = ' Algebra, '\nBus-Bits =\xa0128\n",
     ],
 )
 def test_a_file_reads_as_people_type_it(toml, text, encoding):
@@ -64,6 +64,7 @@ def test_a_file_reads_as_people_type_it(toml, text, encoding):
     ("text", "message"),
     [
         ("bus_bit = 64", "engine.toml: unknown setting 'bus_bit'; did you mean 'bus_bits'"),
+        ("\n", "is empty"),
         ("zzz = 1", "choose from n, m, pes"),
         ("[engine]\npes = 4", r"unknown table \[engine\]"),
         ("pes = 4\npattern = 8:16\n", "not valid TOML.*line 2.*pattern = 8:16"),
