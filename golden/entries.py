@@ -32,8 +32,7 @@ class Entries:
         starts = np.flatnonzero(run_starts(coordinates))
         if len(starts) < len(values):
             coordinates, values = coordinates[:, starts], np.add.reduceat(values, starts)
-        kept = values != 0
-        return cls(tuple(int(size) for size in shape), coordinates[:, kept], values[kept])
+        return cls(tuple(int(size) for size in shape), coordinates, values).where(values != 0)
 
     @classmethod
     def of(cls, array: Any) -> "Entries":
@@ -50,6 +49,10 @@ class Entries:
         """Matches ``numpy.transpose``."""
         shape = [self.shape[axis] for axis in axes]
         return self.collect(shape, self.coordinates[list(axes)], self.values)
+
+    def where(self, kept: np.ndarray) -> Self:
+        """Only the entries for which ``kept`` holds."""
+        return replace(self, coordinates=self.coordinates[:, kept], values=self.values[kept])
 
     def expand_to(self, order: int) -> Self:
         """Adds trailing axes of length one until there are at least ``order`` axes."""

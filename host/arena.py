@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ..base.errors import InputError
+from ..spec import algebra
 from ..spec.config import round_up
 from ..spec.descriptor import DESCRIPTOR_BYTES
 from .device import Device
 
-ALIGNMENT = DESCRIPTOR_BYTES
+ALIGNMENT = max(DESCRIPTOR_BYTES, algebra.ALIGNMENT)
 """Satisfies every address in a descriptor, in every build."""
 
 

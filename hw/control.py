@@ -7,8 +7,9 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out, connect, flipped
 
 from ..spec.config import Config, log2
-from ..spec.descriptor import DESCRIPTOR_BYTES
+from ..spec.descriptor import DESCRIPTOR_BYTES, Operation
 from ..spec.registers import Fault
+from .algebra.interfaces import algebra_job_members
 from .descriptor_reader import DescriptorReader
 from .interfaces import fault_signature, job_signature, reader_signature
 from .pipeline import data_register, stage, strobe
@@ -36,7 +37,8 @@ class Control(wiring.Component):
 
     Every job ends the same way: ``stop`` keeps the ports from starting bursts, and once they
     are idle the datapath returns to reset (``clear``). After a fault the accumulators are wiped
-    too. So nothing of one job, however it ended, reaches the next.
+    too. So nothing of one job, however it ended, reaches the next. Of the linear datapath and
+    the algebra unit, the one that the job does not use stays in reset.
 
     ``faults`` carry their own address. ``rejected`` and ``overfull`` get the descriptor's.
     """
@@ -44,7 +46,10 @@ class Control(wiring.Component):
     command: Any
     reader: Any
     job: Any
+    algebra_job: Any
     clear: Signal
+    clear_linear: Signal
+    clear_algebra: Signal
     stop: Signal
     ports_idle: Signal
     finished: Signal
@@ -63,7 +68,10 @@ class Control(wiring.Component):
                 "command": In(command_signature(config)),
                 "reader": Out(reader_signature(config)),
                 "job": Out(job_signature(config)),
+                **algebra_job_members(config),
                 "clear": Out(1, init=1),
+                "clear_linear": Out(1, init=1),
+                "clear_algebra": Out(1, init=1),
                 "stop": Out(1),
                 "ports_idle": In(1),
                 "finished": In(1),
@@ -83,6 +91,10 @@ class Control(wiring.Component):
         m.submodules.descriptor = descriptor = DescriptorReader(config)
         connect(m, descriptor.reader, flipped(self.reader))
         connect(m, descriptor.job, flipped(job))
+        if config.has_algebra:
+            connect(m, descriptor.algebra_job, flipped(self.algebra_job))
+        is_algebra = job.operation == Operation.ALGEBRA if config.has_algebra else 0
+        clears = Cat(self.clear, self.clear_linear, self.clear_algebra)
         aligned = log2(DESCRIPTOR_BYTES)
         address = data_register(config.addr_bits - aligned, "address")
         m.d.comb += [
@@ -110,13 +122,13 @@ class Control(wiring.Component):
                     m.d.sync += self.stop.eq(1)
                     m.next = "stop"
                 with m.Elif(descriptor.loaded & ~descriptor.invalid):
-                    m.d.sync += self.clear.eq(0)
+                    m.d.sync += clears.eq(Mux(is_algebra, 0b010, 0b100))
                     m.next = "run"
             with m.State("run"), m.If(self.finished | failed):
                 m.d.sync += [self.stop.eq(1), self.timing.eq(job.chained | failed)]
                 m.next = "stop"
             with m.State("stop"), m.If(self.ports_idle):
-                m.d.sync += self.clear.eq(1)
+                m.d.sync += clears.eq(0b111)
                 m.next = "decide"
             with m.State("decide"):
                 m.d.sync += self.stop.eq(0)

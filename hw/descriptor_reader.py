@@ -7,17 +7,21 @@ from amaranth import Cat, Const, Module, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
+from ..spec import algebra
 from ..spec.config import Config, log2
 from ..spec.descriptor import (
     DESCRIPTOR_BYTES,
     DESCRIPTOR_TAG,
     FIELDS,
+    Field,
     Operation,
     Output,
     Rule,
     Storage,
     implemented_bits,
 )
+from .algebra.descriptor import broken_rules as broken_algebra_rules
+from .algebra.interfaces import algebra_job_members
 from .interfaces import job_signature, reader_signature
 from .pipeline import stage, strobe
 
@@ -34,6 +38,7 @@ class DescriptorReader(wiring.Component):
     address: Signal
     reader: Any
     job: Any
+    algebra_job: Any
     loaded: Signal
     invalid: Signal
 
@@ -46,6 +51,7 @@ class DescriptorReader(wiring.Component):
                 "address": In(config.addr_bits),
                 "reader": Out(reader_signature(config)),
                 "job": Out(job_signature(config)),
+                **algebra_job_members(config),
                 "loaded": Out(1),
                 "invalid": Out(1),
             }
@@ -68,12 +74,30 @@ class DescriptorReader(wiring.Component):
         # A word is rewritten until its own beat has come, which spares a gate on each enable.
         stored = Cat(stage(m, f"beat_{index}", data, turn[index]) for index in range(count))
 
-        implemented = set()
-        for name, bits in implemented_bits(config).items():
-            low = 8 * FIELDS[name].offset
-            value = Cat(Const(0, bits.start), stored[low + bits.start : low + bits.stop])
-            m.d.comb += getattr(self.job, name).eq(value)
-            implemented.update(low + bit for bit in bits)
+        def show(job: Any, fields: dict[str, Field], field_bits: dict[str, range]) -> set[int]:
+            used = set()
+            for name, bits in field_bits.items():
+                low = 8 * fields[name].offset
+                value = Cat(Const(0, bits.start), stored[low + bits.start : low + bits.stop])
+                m.d.comb += getattr(job, name).eq(value)
+                used.update(low + bit for bit in bits)
+            return used
+
+        implemented = show(self.job, FIELDS, implemented_bits(config))
+        rules = self._broken_rules()
+        if config.has_algebra:
+            # The two kinds of job share their bytes, so each checks the bits of the other.
+            common = {name: implemented_bits(config)[name] for name in algebra.COMMON_FIELDS}
+            overlay = show(self.job, FIELDS, common)
+            overlay |= show(self.algebra_job, algebra.FIELDS, algebra.implemented_bits(config))
+            others = broken_algebra_rules(self.algebra_job)
+            rules.append(Cat(stored[bit] for bit in sorted(overlay - implemented)).any())
+            others.append(Cat(stored[bit] for bit in sorted(implemented - overlay)).any())
+            others.append(self.job.tag != DESCRIPTOR_TAG)
+            is_algebra = self.job.operation == Operation.ALGEBRA
+            rules = [rule & ~is_algebra for rule in rules] + [rule & is_algebra for rule in others]
+            rules.append(self.job.operation > Operation.ALGEBRA)
+            implemented |= overlay
 
         # Bus bits that must be zero in the same beats share one OR.
         groups: dict[tuple[int, ...], list[Any]] = defaultdict(list)
@@ -88,7 +112,7 @@ class DescriptorReader(wiring.Component):
         arrived, strays = strobe(m, "arrived", beats.valid), stage(m, "strays", strays)
         m.d.sync += stray.eq(~self.fetch & (stray | arrived & strays.any()))
 
-        broken = stage(m, "broken", Cat(self._broken_rules()))
+        broken = stage(m, "broken", Cat(rules))
         m.d.sync += self.invalid.eq(stray | broken.any())
         m.d.comb += self.loaded.eq(strobe(m, "loaded", beats.valid & beats.payload.last, 4))
         return m

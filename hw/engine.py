@@ -2,13 +2,16 @@
 
 from typing import Any, TypeVar
 
-from amaranth import Elaboratable, Module, ResetInserter, Signal
+from amaranth import Cat, Elaboratable, Module, ResetInserter, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out, connect, flipped
 
+from ..spec.algebra import OPERANDS
 from ..spec.config import Config
 from . import axi
 from .activation_reader import ActivationReader
+from .algebra.switch import AlgebraSwitch
+from .algebra.unit import Algebra
 from .control import Control
 from .counters import Counters
 from .decoder import Decoder
@@ -50,15 +53,16 @@ class Engine(wiring.Component):
         config = self.config
         sparse = not config.dense_only
         m.submodules.registers = registers = Registers(config)
-        m.submodules.control = control = Control(config, faults=4 + sparse)
+        fault_sources = 4 + sparse + len(OPERANDS) * config.has_algebra
+        m.submodules.control = control = Control(config, faults=fault_sources)
         m.submodules.counters = counters = Counters(config)
         m.submodules.read_port = read_port = ReadPort(
             config, ("descriptor", "parameters", "activations", "weights")
         )
         m.submodules.lanes = lanes = Lanes(config)
 
-        def add(name: str, part: Part) -> Part:
-            m.submodules[name] = ResetInserter(control.clear)(part)
+        def add(name: str, part: Part, clear: Signal = control.clear_linear) -> Part:
+            m.submodules[name] = ResetInserter(clear)(part)
             if isinstance(part, Block):
                 connect(m, control.job, part.job)
             return part
@@ -71,12 +75,13 @@ class Engine(wiring.Component):
         drain = add("drain", Drain(config, latency=feeder.latency + LANE_LATENCY))
         output_stage = add("output_stage", OutputStage(config))
         packer = add("packer", Packer(config))
-        write_port = add("write_port", WritePort(config))
+        write_port = add("write_port", WritePort(config), control.clear)
         faults = [
             port_fault
             for port in (read_port, write_port)
             for port_fault in (port.window_fault, port.response_fault)
         ]
+        overfull = []
 
         # From X to the survivors, and from the results to the packer.
         connect(m, activations.reader, read_port.activations)
@@ -103,9 +108,9 @@ class Engine(wiring.Component):
                 decoder.ends_strip.eq(walker.ends_strip),
                 decoder.stray.eq(walker.stray),
                 encoder.room.eq(write_port.room),
-                control.overfull.eq(encoder.overfull),
             ]
             faults.append(decoder.fault)
+            overfull.append(encoder.overfull)
         else:
             m.d.comb += [
                 walker.i.valid.eq(activations.o.valid),
@@ -121,13 +126,10 @@ class Engine(wiring.Component):
         connect(m, dispatcher.fibers, fetcher.i)
         connect(m, fetcher.request, weights.request)
         connect(m, weights.beats, feeder.beats)
-        connect(m, feeder.o, lanes.i)
         connect(m, feeder.strips, drain.strips)
         connect(m, drain.steps, feeder.drain_in)
-        connect(m, feeder.drain_out, lanes.drain)
         connect(m, drain.reader, read_port.parameters)
         connect(m, drain.o, output_stage.i)
-        connect(m, packer.o, write_port.i)
         m.d.comb += [
             walker.room.eq(dispatcher.room & fetcher.room),
             fetcher.released.eq(feeder.released),
@@ -136,6 +138,30 @@ class Engine(wiring.Component):
             drain.room.eq(write_port.room),
             output_stage.parameters.eq(drain.parameters),
         ]
+
+        # Into the lanes and the write port, which the algebra unit shares.
+        sinks = (lanes.i, lanes.drain, write_port.i)
+        if config.has_algebra:
+            algebra = add("algebra", Algebra(config), control.clear_algebra)
+            join = add("algebra_switch", AlgebraSwitch(config), control.clear)
+            connect(m, control.algebra_job, algebra.job)
+            connect(m, registers.window, algebra.window)
+            connect(m, algebra.reader, read_port.gather)
+            connect(m, algebra.lanes, join.commands)
+            connect(m, algebra.o, join.algebra_beats)
+            for source, sink in zip((join.multiplies, join.drain, join.beats), sinks, strict=True):
+                connect(m, source, sink)
+            m.d.comb += [
+                lanes.spared.eq(join.spared),
+                algebra.product.eq(lanes.product),
+                algebra.sums.eq(lanes.old_sums),
+                algebra.o_room.eq(write_port.room),
+            ]
+            sinks = (join.linear_multiplies, join.linear_drain, join.linear_beats)
+            faults += algebra.faults
+            overfull.append(algebra.overfull)
+        for source, sink in zip((feeder.o, feeder.drain_out, packer.o), sinks, strict=True):
+            connect(m, source, sink)
 
         # Control, counters and the outside.
         connect(m, flipped(self.s_axil), registers.bus)
@@ -153,6 +179,7 @@ class Engine(wiring.Component):
             control.ports_idle.eq(read_port.idle & write_port.idle),
             control.finished.eq(write_port.finished),
             control.rejected.eq(dispatcher.overflow),
+            control.overfull.eq(Cat(overfull).any()),
             control.wiped.eq(lanes.wiped),
             lanes.wipe.eq(control.wipe),
             counters.restart.eq(control.restart),

@@ -48,6 +48,8 @@ class Lane(wiring.Component):
     write_slot: Signal
     chain_in: Signal
     chain_out: Signal
+    product: Signal
+    old_sum: Signal
 
     def __init__(self, config: Config) -> None:
         self._depth = config.accumulator_depth
@@ -63,6 +65,8 @@ class Lane(wiring.Component):
                 "write_slot": In(slot),
                 "chain_in": In(total),
                 "chain_out": Out(total),
+                "product": Out(signed(config.act_bits + config.weight_bits)),
+                "old_sum": Out(total),
             }
         )
 
@@ -80,6 +84,8 @@ class Lane(wiring.Component):
             write.addr.eq(self.write_slot),
             write.data.eq(new),
             write.en.eq(self.write),
+            self.product.eq(product),
+            self.old_sum.eq(old),
             self.chain_out.eq(stage(m, "chain", Mux(self.take, old, self.chain_in), self.shift)),
         ]
         return m
@@ -91,6 +97,9 @@ class Lanes(wiring.Component):
     A slot may recur after four cycles: the RAM, its output register, the adder and the write.
     A multiply and a step with ``take`` never share a cycle. Taking a row zeroes it, so the RAMs
     are clear after every job; while ``wipe`` is high they are swept, until ``wiped``.
+
+    The algebra unit uses one lane at a time. Lanes that a command names in ``spared`` keep their
+    sums, and ``product`` (lane 0's) and ``old_sums`` follow it by ``LATENCY - 1`` cycles.
     """
 
     i: stream.Interface
@@ -98,6 +107,9 @@ class Lanes(wiring.Component):
     sum: Signal
     wipe: Signal
     wiped: Signal
+    spared: Signal
+    product: Signal
+    old_sums: Any
 
     def __init__(self, config: Config) -> None:
         self._config = config
@@ -108,6 +120,9 @@ class Lanes(wiring.Component):
                 "sum": Out(signed(config.accumulator_bits)),
                 "wipe": In(1),
                 "wiped": Out(1),
+                "spared": In(config.pes),
+                "product": Out(signed(config.act_bits + config.weight_bits)),
+                "old_sums": Out(ArrayLayout(signed(config.accumulator_bits), config.pes)),
             }
         )
 
@@ -129,6 +144,7 @@ class Lanes(wiring.Component):
             "write": strobe(m, "write", self.i.valid | taking | self.wipe, 4),
             "write_slot": delay(m, "write_slot", read_slot, 3),
         }
+        spared = delay(m, "spared", self.spared, 4) if config.has_algebra else None
         chain: Any = 0
         for index in reversed(range(config.pes)):
             m.submodules[f"lane_{index}"] = lane = Lane(config)
@@ -138,5 +154,11 @@ class Lanes(wiring.Component):
                 lane.chain_in.eq(chain),
             ]
             chain = lane.chain_out
+            if spared is not None:
+                m.d.comb += [
+                    lane.write.eq(controls["write"] & ~spared[index]),
+                    self.product.eq(lane.product),
+                    self.old_sums[index].eq(lane.old_sum),
+                ]
         m.d.comb += self.sum.eq(chain)
         return m

@@ -11,6 +11,7 @@ from amaranth.lib.wiring import In, Out
 from ..spec.config import Config, log2, next_power_of_two
 from ..spec.registers import Fault
 from . import axi
+from .algebra.interfaces import ARRAYS, gather_signature
 from .fifo import Fifo
 from .interfaces import (
     beat_address_bits,
@@ -28,8 +29,12 @@ class ReadPort(wiring.Component):
     Earlier clients have priority. One ID keeps the answers in order, and clients reserve room
     before they ask, so RREADY is always high. A burst every three cycles; a beat reaches its
     client two cycles after the bus. Under ``stop`` no burst starts and requests are dropped.
+
+    The algebra unit, which never runs beside another client, brings ``gather`` a finished burst
+    every cycle.
     """
 
+    gather: Any
     bus: Any
     window: Any
     stop: Signal
@@ -43,6 +48,7 @@ class ReadPort(wiring.Component):
         super().__init__(
             {
                 **{name: In(reader_signature(config)) for name in clients},
+                **({"gather": In(gather_signature(config))} if config.has_algebra else {}),
                 "bus": Out(wiring.Signature(axi.read_members(config))),
                 "window": In(window_signature(config)),
                 "stop": In(1),
@@ -56,8 +62,9 @@ class ReadPort(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         config = self._config
+        clients = len(self._clients) + len(ARRAYS) * config.has_algebra
         tag = StructLayout(
-            {"client": range(len(self._clients)), "last": 1, "address": beat_address_bits(config)}
+            {"client": range(clients), "last": 1, "address": beat_address_bits(config)}
         )
         # Two cycles from push to head: no slave can answer sooner than that.
         depth = max(2, next_power_of_two(config.max_reads))
@@ -67,7 +74,10 @@ class ReadPort(wiring.Component):
         with m.If(issue != retire):
             m.d.sync += count.eq(count + Mux(issue, 1, -1))
         m.d.sync += self.idle.eq(self.stop & (count == 0))
-        self._ask(m, in_flight.i, strobe(m, "has_credit", count != config.max_reads))
+        full = count == config.max_reads
+        if config.has_algebra:
+            full |= issue & (count == config.max_reads - 1)
+        self._ask(m, in_flight.i, strobe(m, "has_credit", ~full))
         self._answer(m, in_flight.o)
         return m
 
@@ -117,14 +127,22 @@ class ReadPort(wiring.Component):
                     with m.Else():
                         m.next = "measure"
 
+        burst_last, vacant = Mux(fits, last_beat[:boundary], to_boundary), ~bus.arvalid
+        if config.has_algebra:
+            bursts, burst = self.gather.bursts, self.gather.bursts.payload
+            vacant |= bus.arready
+            m.d.comb += bursts.ready.eq(vacant & has_credit & ~self.stop & ~burst.outside)
+            with m.If(bursts.valid):
+                m.d.comb += [tags.valid.eq(bursts.ready), refused.eq(burst.outside)]
+            client = Mux(bursts.valid, len(requests) + burst.array, client)
+            address = Mux(bursts.valid, burst.address, address)
+            burst_last = Mux(bursts.valid, burst.last_beat, burst_last)
         m.d.comb += [
             tags.payload.client.eq(client),
             tags.payload.last.eq(fits),
             tags.payload.address.eq(address),
-            bus.araddr.eq(self._in_bytes(stage(m, "burst_address", address, ~bus.arvalid))),
-            bus.arlen.eq(
-                stage(m, "burst_last", Mux(fits, last_beat[:boundary], to_boundary), ~bus.arvalid)
-            ),
+            bus.araddr.eq(self._in_bytes(stage(m, "burst_address", address, vacant))),
+            bus.arlen.eq(stage(m, "burst_last", burst_last, vacant)),
         ]
         m.d.sync += bus.arvalid.eq(tags.valid | bus.arvalid & ~bus.arready)
         axi.tie_address_channel(m, bus, "ar", config)
@@ -144,5 +162,12 @@ class ReadPort(wiring.Component):
                 beats.valid.eq(strobe(m, f"for_{name}", arrived & ~failed & (tag.client == index))),
                 beats.payload.data.eq(data),
                 beats.payload.last.eq(last),
+            ]
+        for index, name in enumerate(ARRAYS if self._config.has_algebra else ()):
+            beats = getattr(self.gather, name)
+            mine = arrived & ~failed & (tag.client == len(self._clients) + index)
+            m.d.comb += [
+                beats.valid.eq(strobe(m, f"for_{name}", mine)),
+                beats.payload.eq(data),
             ]
         report(m, self.response_fault, failed, Fault.READ_RESPONSE, self._in_bytes(tag.address))

@@ -144,6 +144,10 @@ class Config:
         return int.from_bytes(hashlib.sha256(text.encode()).digest()[:4], "big")
 
     @property
+    def has_algebra(self) -> bool:
+        return "algebra" in self.units
+
+    @property
     def beat_bytes(self) -> int:
         return self.bus_bits // 8
 

@@ -20,6 +20,7 @@ DESCRIPTOR_BYTES = 128
 class Operation(IntEnum):
     LINEAR = 0
     COMPRESS = 1
+    ALGEBRA = 2
 
 
 class Rule(IntEnum):
@@ -54,7 +55,7 @@ class Field:
 
 _LAYOUT = (
     Field("tag", 0x00, 2, f"Always 0x{DESCRIPTOR_TAG:04X}; the low byte is the layout's version."),
-    Field("operation", 0x02, 1, "Multiply by W, or prune and encode X.", Operation),
+    Field("operation", 0x02, 1, "Multiply by W, encode X, or combine fibers.", Operation),
     Field("chained", 0x03, 1, "1 if the job at `next` follows this one."),
     Field("rule", 0x04, 1, "Which activations are kept.", Rule),
     Field("last_rank", 0x05, 1, "n − 1 of n:m."),
@@ -121,7 +122,7 @@ def implemented_bits(config: Config) -> dict[str, range]:
     }
     if not config.dense_only:
         bits |= {
-            "operation": up_to(max(Operation)),
+            "operation": up_to(Operation.ALGEBRA if config.has_algebra else Operation.COMPRESS),
             "rule": up_to(max(Rule)),
             "last_rank": up_to(config.m - 1),
             "last_offset": up_to(config.m - 1),
@@ -136,11 +137,16 @@ def implemented_bits(config: Config) -> dict[str, range]:
 
 def encode(values: Mapping[str, int], config: Config) -> bytes:
     """A descriptor with these fields, the tag, and zeros elsewhere."""
-    implemented = implemented_bits(config)
+    return pack(values, FIELDS, implemented_bits(config))
+
+
+def pack(
+    values: Mapping[str, int], fields: Mapping[str, Field], implemented: Mapping[str, range]
+) -> bytes:
     word = 0
     for name, value in {"tag": DESCRIPTOR_TAG, **values}.items():
         bits = implemented[name]
         if value & ~((1 << bits.stop) - (1 << bits.start)):
             raise InputError(f"this build cannot run a job whose {name} is {value:#x}")
-        word |= value << 8 * FIELDS[name].offset
+        word |= value << 8 * fields[name].offset
     return word.to_bytes(DESCRIPTOR_BYTES, "little")

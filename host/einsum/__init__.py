@@ -1,0 +1,1 @@
+"""The compiler from a sparse tensor expression to chains of algebra jobs."""

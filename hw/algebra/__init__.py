@@ -1,0 +1,1 @@
+"""The optional ``algebra`` unit. ``spec.algebra`` defines its job."""

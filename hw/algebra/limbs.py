@@ -1,0 +1,87 @@
+"""Cuts wide factors down to the width of the lanes' multipliers."""
+
+from typing import Any
+
+from amaranth import Cat, Module, Mux, Signal, signed
+from amaranth.lib import stream, wiring
+from amaranth.lib.data import ArrayLayout, StructLayout
+from amaranth.lib.wiring import In, Out, connect
+
+from ...spec.algebra import COORDINATE_BITS, FACTOR_BITS
+from ...spec.config import Config
+from ..fifo import Fifo
+from ..pipeline import flow, stage, strobe
+from .fetcher import SLACK
+from .interfaces import TERM, product_layout
+from .scanner import Scanner
+
+
+class Limbs(wiring.Component):
+    """Gives a product for each limb of the factor that is not zero, then the fiber's end, if any.
+
+    Limbs are signed digits. Adding half the base at every digit, and taking it off each again,
+    finds them all with one adder, and leaves those above a small factor's first one at zero.
+    """
+
+    i: stream.Interface
+    weight: Signal
+    room: Signal
+    o: stream.Interface
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        super().__init__(
+            {
+                "i": In(flow(TERM)),
+                "weight": In(signed(config.weight_bits)),
+                "room": Out(1),
+                "o": Out(stream.Signature(product_layout(config))),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        bits, term = self._config.act_bits, self.i.payload
+        count = FACTOR_BITS // bits
+        factors = StructLayout(
+            {
+                "limbs": ArrayLayout(signed(bits), count),
+                "weight": self.weight.shape(),
+                "coordinate": COORDINATE_BITS,
+                "ends_job": 1,
+            }
+        )
+        m.submodules.scanner = scanner = Scanner(count + 1, factors)
+        m.submodules.queue = queue = Fifo(scanner.i.payload.shape(), depth=16, slack=SLACK)
+        connect(m, queue.o, scanner.i)
+
+        halves = sum(1 << bits * (limb + 1) - 1 for limb in range(count))
+        queued = queue.i.payload
+        wanted = stage(m, "wanted", term.present & self.weight.any())
+        m.d.comb += [
+            queued.data.limbs.eq(stage(m, "biased", term.value[:FACTOR_BITS] + halves) ^ halves),
+            queued.data.weight.eq(stage(m, "weight", self.weight)),
+            queued.data.coordinate.eq(stage(m, "coordinate", term.coordinate)),
+            queued.data.ends_job.eq(stage(m, "ends_job", term.ends_job)),
+            queued.mask[:count].eq(Cat(wanted & limb.any() for limb in queued.data.limbs)),
+            queued.mask[count].eq(stage(m, "ends_fiber", term.ends_fiber)),
+            queue.i.valid.eq(strobe(m, "arrived", self.i.valid)),
+            self.room.eq(queue.room),
+        ]
+
+        found, product = scanner.o.payload, Signal(product_layout(self._config))
+        ends = found.index == count
+        m.d.comb += [
+            scanner.o.ready.eq(self.o.ready),
+            product.multiply.eq(~ends),
+            product.coordinate.eq(found.data.coordinate),
+            product.limb.eq(found.index),
+            product.activation.eq(Mux(ends, 0, found.data.limbs[found.index])),
+            product.weight.eq(found.data.weight),
+            product.ends_fiber.eq(ends),
+            product.ends_job.eq(ends & found.data.ends_job),
+            self.o.payload.eq(stage(m, "product", product, self.o.ready)),
+        ]
+        with m.If(self.o.ready):
+            m.d.sync += self.o.valid.eq(scanner.o.valid & found.set)
+        return m
