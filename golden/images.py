@@ -3,42 +3,71 @@
 import numpy as np
 
 from ..spec import layout
-from ..spec.config import Config
+from ..spec.config import Config, round_up
+from ..spec.corrections import SCALE_FRACTION_BITS, Corrections
 from ..spec.requantise import Requantise
 
 
-def _padded_rows(rows: np.ndarray, length: int) -> np.ndarray:
+def padded_rows(rows: np.ndarray, length: int) -> np.ndarray:
     """``rows`` with zeros added to the last axis."""
     padded = np.zeros((*rows.shape[:-1], length), rows.dtype)
     padded[..., : rows.shape[-1]] = rows
     return padded
 
 
-def _by_slot(values: np.ndarray, config: Config, row_length: int) -> np.ndarray:
+def by_slot(values: np.ndarray, config: Config, row_length: int) -> np.ndarray:
     """``[..., outputs]`` as a row of ``row_length`` for each slot, the rows end to end."""
     slots = layout.layer_slots(config, values.shape[-1])
-    rows = _padded_rows(values, slots * config.pes).reshape(*values.shape[:-1], slots, config.pes)
-    return _padded_rows(rows, row_length).reshape(*values.shape[:-1], -1)
+    rows = padded_rows(values, slots * config.pes).reshape(*values.shape[:-1], slots, config.pes)
+    return padded_rows(rows, row_length).reshape(*values.shape[:-1], -1)
 
 
 def activation_image(x: np.ndarray, config: Config) -> bytes:
     values = x.astype(layout.integer_type(config.act_bytes))
-    return _padded_rows(values, layout.x_stride(config, x.shape[1]) // config.act_bytes).tobytes()
+    return padded_rows(values, layout.x_stride(config, x.shape[1]) // config.act_bytes).tobytes()
 
 
 def weight_image(w: np.ndarray, config: Config) -> bytes:
     """``w`` is ``[outputs, inputs]``. One image serves every tiling and keep rule."""
     size = config.weight_bits // 8
-    fibers = _by_slot(w.T.astype(layout.integer_type(size)), config, config.row_bytes // size)
-    return _padded_rows(fibers, layout.w_stride(config, len(w)) // size).tobytes()
+    fibers = by_slot(w.T.astype(layout.integer_type(size)), config, config.row_bytes // size)
+    return padded_rows(fibers, layout.w_stride(config, len(w)) // size).tobytes()
 
 
 def parameter_image(requantise: Requantise, config: Config) -> bytes:
     entries = np.zeros(len(requantise.bias), layout.PARAMETER)
     for name in ("bias", "scale", "shift"):
         entries[name] = getattr(requantise, name)
-    row_length = config.parameter_row_beats * config.beat_bytes // entries.itemsize
-    return _by_slot(entries, config, row_length).tobytes()
+    return _output_table(entries, config)
+
+
+def row_sum_image(w: np.ndarray, config: Config) -> bytes:
+    return _output_table(w.sum(axis=1, dtype=np.int64).astype(layout.ROW_SUM), config)
+
+
+def _output_table(entries: np.ndarray, config: Config) -> bytes:
+    row_bytes = layout.table_row_beats(config, entries.itemsize) * config.beat_bytes
+    return by_slot(entries, config, row_bytes // entries.itemsize).tobytes()
+
+
+def channel_image(corrections: Corrections, inputs: int, config: Config) -> bytes:
+    entries = np.zeros(round_up(inputs, config.window), layout.CHANNEL)
+    entries["factor"][:inputs] = _or(corrections.channel_factor, 1)
+    entries["shift"][:inputs] = _or(corrections.channel_shift, 0)
+    return entries.tobytes()
+
+
+def token_image(corrections: Corrections, tokens: int, config: Config) -> bytes:
+    """The records as the host knows them. Statistics jobs fill in the mean and VAR's factor."""
+    records = np.zeros((tokens, 1), layout.TOKEN)
+    records["shift"][:, 0] = 0 if corrections.token_mean else _or(corrections.token_shift, 0)
+    records["gain"][:, 0] = _or(corrections.token_gain, 0)
+    records["scale"] = 1 << SCALE_FRACTION_BITS
+    return padded_rows(records, layout.token_stride(config) // records.itemsize).tobytes()
+
+
+def _or(values: np.ndarray | None, neutral: int) -> np.ndarray | int:
+    return neutral if values is None else values
 
 
 def read_rows(image: bytes, tokens: int, channels: int, size: int) -> np.ndarray:

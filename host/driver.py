@@ -1,38 +1,28 @@
 """Runs layers on a device: lays out the operands, chains the jobs, reads the results back."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from ..base.errors import InputError
 from ..golden import images
-from ..golden.select import prune
-from ..golden.stream import pack_activations
 from ..spec import layout
 from ..spec.config import Config, ceil_div, round_up
 from ..spec.corrections import Corrections
-from ..spec.descriptor import DESCRIPTOR_BYTES, Output, Storage
-from ..spec.job import Job, Operand, Tiling
-from ..spec.keep import Dense, Keep, Threshold, TopN
+from ..spec.descriptor import DESCRIPTOR_BYTES, Operation, Output, Storage
+from ..spec.job import Job, Tiling
+from ..spec.keep import Dense, Keep
 from ..spec.requantise import Requantise
-from ..spec.tiling import Workload, choose_tiling
 from . import operands
 from .arena import Arena
 from .controller import Controller, Counters
 from .device import Device
+from .jobs import JobCompiler
+from .weights import Weights, place_weights
 
 Encode = Callable[[Config, int | None], bytes]
 """Makes a descriptor, given the build and the address of the next one."""
-
-
-@dataclass(frozen=True)
-class Weights:
-    """A weight matrix in the device's memory."""
-
-    address: int
-    outputs: int
-    inputs: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,11 +51,17 @@ class Driver:
         self.device, self.config = device, config
         self.controller = Controller(device, config)
         self.arena = Arena(device)
+        self.compiler = JobCompiler(self.arena, config)
 
-    def load_weights(self, w: np.ndarray) -> Weights:
-        """Stores ``w``, ``[outputs, inputs]``, for any number of later jobs."""
-        operands.check_weights(w, self.config)
-        return Weights(self.arena.place(images.weight_image(w, self.config)), *w.shape)
+    def load_weights(
+        self, w: np.ndarray, weight_format: str = "dense", *, tokens: int = 1, density: float = 1.0
+    ) -> Weights:
+        """Stores ``w``, ``[outputs, inputs]``, for any number of later jobs.
+
+        The format is ``dense``, ``compressed``, or ``auto``: whichever costs less in a job of
+        ``tokens`` tokens that keeps the share ``density`` of its activations.
+        """
+        return place_weights(self.arena, self.config, w, weight_format, tokens, density)
 
     def linear(
         self,
@@ -79,44 +75,46 @@ class Driver:
         tiling: Tiling | None = None,
     ) -> Run:
         """``P(x) @ w.T``. With a packed ``storage``, the engine is handed X already pruned."""
-        config, stored = self.config, self._storage(storage)
-        operands.check_activations(x, config)
-        operands.check_keep(keep, config)
-        tokens, inputs = x.shape
-        if inputs != weights.inputs:
-            raise InputError(f"X has {inputs} channels, and W takes {weights.inputs}")
-        if corrections is not None:
-            raise InputError("this build has no corrections unit: add --with corrections")
-        work = Workload(
-            tokens=tokens,
-            inputs=inputs,
-            outputs=weights.outputs,
-            density=_expected_density(x, keep),
-            storage=stored,
-            requantised=requantise is not None,
-        )
-        tiling = tiling or choose_tiling(config, work)
-        y_bytes = tokens * layout.y_stride(config, weights.outputs, work.requantised)
         with self.arena.scratch():
-            job = Job(
-                x=self._place_activations(x, keep, stored, tiling.tile_tokens),
-                keep=keep if stored == Storage.DENSE or keep == Dense() else Threshold(0),
-                tiling=tiling,
-                outputs=weights.outputs,
-                w_address=weights.address,
-                y_address=self.arena.reserve(y_bytes),
-            )
-            if requantise is not None:
-                operands.check_requantise(requantise, weights.outputs)
-                job = replace(
-                    job,
-                    output=Output.RECTIFIED if requantise.relu else Output.REQUANTISED,
-                    parameter_address=self.arena.place(images.parameter_image(requantise, config)),
+            return self._result(
+                self.compiler.layer(
+                    x,
+                    weights,
+                    keep=keep,
+                    corrections=corrections,
+                    requantise=requantise,
+                    storage=self._storage(storage),
+                    tiling=tiling,
                 )
-            counters = self.run([job.encode])
-            image = self.device.read_memory(job.y_address, y_bytes)
-        size = config.act_bytes if work.requantised else config.sum_bytes
-        return Run(images.read_rows(image, tokens, weights.outputs, size), counters, tiling)
+            )
+
+    def low_rank(
+        self,
+        x: np.ndarray,
+        down: Weights,
+        up: Weights,
+        *,
+        keep: Keep,
+        corrections: Corrections | None,
+        requantise: Requantise,
+    ) -> Run:
+        """Two layers as one chain: the second reads, dense, what the first requantised."""
+        with self.arena.scratch():
+            jobs = self.compiler.layer(
+                x, down, keep=keep, corrections=corrections, requantise=requantise
+            )
+            return self._result(jobs + self.compiler.layer(jobs[-1], up, keep=Dense()))
+
+    def _result(self, jobs: list[Job]) -> Run:
+        counters = self.run([job.encode for job in jobs])
+        config, last = self.config, jobs[-1]
+        requantised = last.output != Output.SUMS
+        y_bytes = last.x.tokens * layout.y_stride(config, last.outputs, requantised)
+        image = self.device.read_memory(last.y_address, y_bytes)
+        size = config.act_bytes if requantised else config.sum_bytes
+        return Run(
+            images.read_rows(image, last.x.tokens, last.outputs, size), counters, last.tiling
+        )
 
     def compress(
         self, x: np.ndarray, keep: Keep, *, tile_tokens: int = 1, slots: int | None = None
@@ -131,7 +129,8 @@ class Driver:
         size = int(segments[-1]) * config.act_bytes
         with self.arena.scratch():
             job = Job(
-                x=self._place_activations(x, keep, Storage.DENSE, tile_tokens),
+                operation=Operation.COMPRESS,
+                x=self.compiler.activations(x, keep, Storage.DENSE, tile_tokens),
                 keep=keep,
                 tiling=Tiling(tile_tokens, 1),
                 y_address=self.arena.reserve(size),
@@ -159,26 +158,6 @@ class Driver:
             raise InputError("a --dense-only build neither reads nor writes packed activations")
         return choices[name]
 
-    def _place_activations(
-        self, x: np.ndarray, keep: Keep, storage: Storage, tile_tokens: int
-    ) -> Operand:
-        config, (tokens, inputs) = self.config, x.shape
-        if storage == Storage.DENSE:
-            address = self.arena.place(images.activation_image(x, config))
-            return Operand(tokens=tokens, inputs=inputs, address=address)
-        slots = operands.stored_slots(keep, config) if storage == Storage.STRUCTURED else None
-        segments, payload = pack_activations(
-            prune(x, keep), config, storage.name.lower(), tile_tokens, slots
-        )
-        return Operand(
-            tokens=tokens,
-            inputs=inputs,
-            storage=storage,
-            address=self.arena.place(segments.astype("<u4").tobytes()),
-            payload_address=self.arena.place(payload),
-            slots=slots,
-        )
-
 
 def structured_segments(
     config: Config, tokens: int, inputs: int, tile_tokens: int, slots: int
@@ -190,14 +169,3 @@ def structured_segments(
         blocks = min(tile_tokens, tokens - first) * round_up(inputs, config.window) // config.m
         sizes.append(ceil_div(blocks, config.record_blocks) * header_units + blocks * slots)
     return np.cumsum(sizes).astype(np.uint32)
-
-
-def _expected_density(x: np.ndarray, keep: Keep) -> float:
-    """Guides the tiling only."""
-    match keep:
-        case TopN(n, m):
-            return n / m
-        case Threshold(level):
-            return float(np.mean((x > level) | (x < -level))) if level < 1 << 15 else 0.5
-        case _:
-            return 1.0

@@ -4,6 +4,7 @@ import numpy as np
 
 from ..base.errors import InputError
 from ..spec.config import MAX_TOKENS, Config
+from ..spec.corrections import SCALE_FRACTION_BITS, Corrections
 from ..spec.keep import Dense, Keep, TopN
 from ..spec.requantise import MAX_SHIFT, Requantise
 
@@ -55,6 +56,25 @@ def check_requantise(requantise: Requantise, outputs: int) -> None:
     check_vector("bias", requantise.bias, outputs, *signed_range(32))
     check_vector("scale", requantise.scale, outputs, *signed_range(16))
     check_vector("shift", requantise.shift, outputs, 0, MAX_SHIFT)
+
+
+def check_corrections(corrections: Corrections, tokens: int, inputs: int, config: Config) -> None:
+    if not config.has_corrections:
+        raise InputError("this build has no corrections unit: add --with corrections")
+    vectors = {
+        "channel_factor": (inputs, 0, 0xFFFF),
+        "channel_shift": (inputs, *signed_range(16)),
+        "token_gain": (tokens, 0, 0xFFFF),
+        "token_shift": (tokens, *signed_range(config.act_bits)),
+    }
+    for name, limits in vectors.items():
+        if (values := getattr(corrections, name)) is not None:
+            check_vector(name, values, *limits)
+    if corrections.channel_shift is not None and corrections.token_gain is None:
+        raise InputError("channel_shift needs token_gain, which brings it to each token's scale")
+    limit, one = corrections.variance_limit, 1 << SCALE_FRACTION_BITS
+    if limit is not None and not one <= limit <= 0xFFFF:
+        raise InputError(f"variance_limit must be from {one} to 65535, not {limit}")
 
 
 def stored_slots(keep: Keep, config: Config) -> int:

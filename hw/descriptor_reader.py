@@ -13,12 +13,14 @@ from ..spec.descriptor import (
     DESCRIPTOR_BYTES,
     DESCRIPTOR_TAG,
     FIELDS,
+    Correction,
     Field,
     Operation,
     Output,
     Rule,
     Storage,
     implemented_bits,
+    operations,
 )
 from .algebra.descriptor import broken_rules as broken_algebra_rules
 from .algebra.interfaces import algebra_job_members
@@ -96,7 +98,6 @@ class DescriptorReader(wiring.Component):
             others.append(self.job.tag != DESCRIPTOR_TAG)
             is_algebra = self.job.operation == Operation.ALGEBRA
             rules = [rule & ~is_algebra for rule in rules] + [rule & is_algebra for rule in others]
-            rules.append(self.job.operation > Operation.ALGEBRA)
             implemented |= overlay
 
         # Bus bits that must be zero in the same beats share one OR.
@@ -121,13 +122,15 @@ class DescriptorReader(wiring.Component):
         config, job = self._config, self.job
         word = log2(config.rows_per_word)
         slots = job.last_slot | job.tail_last_slot
+        tabled = job.output.any() | (job.corrections & Correction.ROW_SUMS).any()
         rules = [
             job.tag != DESCRIPTOR_TAG,
+            ~job.operation.matches(*operations(config)),
             job.output > max(Output),
             job.last_channel >= config.max_inputs,
             job.tail_last_lane >= config.pes,
             job.last_strip.any() & ~job.last_slot[:word].all(),
-            job.output.any() & slots[log2(config.max_requantise_slots) :].any(),
+            tabled & slots[log2(config.max_table_slots) :].any(),
         ]
         if config.dense_only:
             return rules
@@ -136,8 +139,12 @@ class DescriptorReader(wiring.Component):
             job.rule > max(Rule),
             (job.last_offset[1:] & ~job.last_offset).any(),
             (job.last_rank & ~job.last_offset).any(),
-            compress & (job.last_strip.any() | job.output.any()),
+            (job.operation != Operation.LINEAR)
+            & Cat(job.last_strip, job.output, job.compressed_weights).any(),
         ]
+        if config.has_corrections:
+            statistics = job.operation.matches(Operation.MEAN, Operation.VARIANCE)
+            rules.append(statistics & (job.last_token.any() | job.tail_last_token.any()))
         if config.metadata != "bitmask":
             spare = config.m - config.n
             rules += [

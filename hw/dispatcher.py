@@ -4,7 +4,7 @@ from typing import Any
 
 from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import stream
-from amaranth.lib.wiring import In, Out
+from amaranth.lib.wiring import In, Out, connect, flipped
 
 from ..spec.config import Config, log2
 from ..spec.descriptor import Operation
@@ -12,18 +12,19 @@ from .fifo import Fifo
 from .interfaces import (
     Block,
     element_layout,
+    extent_layout,
     fiber_layout,
     ring_position_bits,
     strip_last_slot,
     survivor_layout,
 )
-from .pipeline import data_register, flow, send, stage, strobe
+from .pipeline import copy_fields, data_register, flow, send, stage, strobe
 from .tiles import last_token_of
 
 
 def front_slack(config: Config) -> int:
     """Activations that may be under way from the walker to a queue: the line and its stages."""
-    return config.m + 32
+    return config.m + 40
 
 
 class Dispatcher(Block):
@@ -31,11 +32,12 @@ class Dispatcher(Block):
 
     The first token of a tile to keep a channel claims ring space and asks for the fiber; later
     tokens find it there. So the fibers fetched for a window are the union of the tokens' masks,
-    in the order of first use. A compress job queues every activation and fetches nothing.
-    ``overflow`` says that the tile's sums do not fit the accumulators.
+    in the order of first use. A job that is not linear queues every activation and fetches
+    nothing. ``overflow`` says that the tile's sums do not fit the accumulators.
     """
 
     i: stream.Interface
+    extent: Any
     survivors: stream.Interface
     fibers: stream.Interface
     room: Signal
@@ -46,6 +48,7 @@ class Dispatcher(Block):
             config,
             {
                 "i": In(flow(element_layout(config))),
+                "extent": In(extent_layout(config)),
                 "survivors": Out(stream.Signature(survivor_layout(config))),
                 "fibers": Out(flow(fiber_layout(config))),
                 "room": Out(1),
@@ -63,6 +66,9 @@ class Dispatcher(Block):
         valid = strobe(m, "valid", self.i.valid)
         element = stage(m, "element", self.i.payload)
         last_slot = stage(m, "last_slot", strip_last_slot(job, self.i.payload.last_strip))
+        extent = stage(m, "extent", self.extent)
+        rows = copy_fields(extent, "last_row", "rest") if config.has_sparse_weights else {}
+        last_row = rows.get("last_row", last_slot)
         alone = stage(m, "alone", last_token_of(job, self.i.payload.last_tile) == 0)
 
         # Both turn once for each token, so that their lowest entry is the current channel's.
@@ -88,7 +94,7 @@ class Dispatcher(Block):
                 offset.eq(offset + 1),
             ]
             with m.If(fresh):
-                m.d.sync += free.eq(free + (last_slot | config.rows_per_word - 1) + 1)
+                m.d.sync += free.eq(free + (last_row | config.rows_per_word - 1) + 1)
             with m.If(element.ends_token):
                 m.d.sync += [
                     first_token.eq(element.ends_window),
@@ -110,6 +116,7 @@ class Dispatcher(Block):
             ends_strip=element.ends_strip,
             last_strip=element.last_strip,
             last_tile=element.last_tile,
+            **rows,
         )
         send(
             m,
@@ -117,16 +124,13 @@ class Dispatcher(Block):
             valid & multiplying,
             channel=Cat(offset, window),
             fetch=fresh,
+            extent=extent,
             ends_strip=element.ends_strip,
             last_strip=element.last_strip,
         )
         reach = stage(m, "reach", slot + last_slot)
         checking = strobe(m, "checking", valid & multiplying)
         m.d.sync += self.overflow.eq(checking & reach[log2(config.tile_slots) :].any())
-        m.d.comb += [
-            self.room.eq(queue.room),
-            self.survivors.valid.eq(queue.o.valid),
-            self.survivors.payload.eq(queue.o.payload),
-            queue.o.ready.eq(self.survivors.ready),
-        ]
+        m.d.comb += self.room.eq(queue.room)
+        connect(m, queue.o, flipped(self.survivors))
         return m

@@ -2,49 +2,45 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, ResetInserter, Signal, signed
+from amaranth import Cat, Module, Mux, Signal, signed
 from amaranth.lib import stream
-from amaranth.lib.data import StructLayout
 from amaranth.lib.wiring import In, Out
 
-from ..spec.config import PARAMETER_BYTES, Config, log2, next_power_of_two
+from ..spec.config import Config
 from ..spec.descriptor import Output
-from .beat_buffer import BeatBuffer
 from .interfaces import (
     RESULT_FLAGS,
     STRIP,
     Block,
-    beat_address_bits,
-    reader_signature,
     result_layout,
     strip_last_slot,
 )
 from .lanes import drain_step_layout
-from .pipeline import data_register, delay, flow, loop, send, settled, stage, strobe, times
+from .output_table import cursor_signature
+from .pipeline import data_register, delay, flow, loop, send, settled, stage, strobe
 from .tiles import last_token_of
-
-PARAMETERS = StructLayout({"bias": signed(32), "scale": signed(16), "shift": 6})
 
 
 class Drain(Block):
     """Gives a finished strip's sums in the order token, slot, lane: one a cycle.
 
-    If the job requantises, it first reads the strip's parameters, once for all tokens, and gives
-    each sum's on ``parameters``. A sum wider than the bus takes two cycles.
+    It first lets the tables that follow its ``cursor`` load the strip's entries, and holds while
+    any is ``waiting``. A sum wider than the bus takes two cycles.
     """
 
     strips: stream.Interface
     drained: Signal
     steps: stream.Interface
     sum: Signal
-    reader: Any
+    cursor: Any
+    waiting: Signal
     o: stream.Interface
-    parameters: Any
     room: Signal
 
     def __init__(self, config: Config, *, latency: int) -> None:
         """``latency`` is the cycles from ``steps`` to ``sum``."""
-        self._latency = latency
+        self.latency = latency + 1
+        """Cycles from a step of the cursor to its sum."""
         super().__init__(
             config,
             {
@@ -52,9 +48,9 @@ class Drain(Block):
                 "drained": Out(1),
                 "steps": Out(flow(drain_step_layout(config))),
                 "sum": In(signed(config.accumulator_bits)),
-                "reader": Out(reader_signature(config)),
+                "cursor": Out(cursor_signature(config)),
+                "waiting": In(1),
                 "o": Out(flow(result_layout(config.accumulator_bits))),
-                "parameters": Out(PARAMETERS),
                 "room": In(1),
             },
         )
@@ -114,7 +110,7 @@ class Drain(Block):
             "last_strip": strip.last_strip,
             "ends_job": final & row_ends_strip & strip.last_strip & strip.last_tile,
         }
-        latency = self._latency + 1
+        latency = self.latency
         m.d.comb += [
             self.o.valid.eq(strobe(m, "valid", step, latency)),
             self.o.payload.value.eq(self.sum),
@@ -124,21 +120,23 @@ class Drain(Block):
             ),
         ]
 
-        asking = Signal()
+        m.d.comb += [
+            self.cursor.last_slot.eq(last_slot),
+            self.cursor.last_strip.eq(strip.last_strip),
+            self.cursor.step.eq(step),
+            self.cursor.ends_row.eq(final),
+            self.cursor.ends_run.eq(flags["ends_run"]),
+        ]
         with m.FSM():
             with m.State("idle"):
                 m.d.comb += self.strips.ready.eq(1)
                 with m.If(self.strips.valid):
                     m.next = "prepare"
             with m.State("prepare"):
-                m.d.comb += asking.eq(requantising)
-                with m.If(requantising):
-                    m.next = "await_parameters"
-                with m.Else():
-                    m.next = "count"
-            with m.State("await_parameters"):
-                with m.If(self.reader.beats.valid & self.reader.beats.payload.last):
-                    m.next = "count"
+                m.d.comb += self.cursor.load.eq(1)
+                m.next = "await_tables"
+            with m.State("await_tables"), m.If(~self.waiting):
+                m.next = "count"
             with m.State("count"):
                 m.d.comb += counting.eq(1)
                 with m.If(next_row & ends_run & last_token):
@@ -148,46 +146,4 @@ class Drain(Block):
                     m.d.sync += half.eq(~half)
                     m.d.comb += self.drained.eq(1)
                     m.next = "idle"
-        self._fetch_parameters(m, asking, last_slot, strip.last_strip)
-        self._read_parameters(m, asking, step, final, row_ends_run)
         return m
-
-    def _fetch_parameters(self, m: Module, asking: Any, last_slot: Any, last_strip: Any) -> None:
-        config, request = self.config, self.reader.request
-        row_beats = config.parameter_row_beats
-        address = data_register(beat_address_bits(config), "parameter_address")
-        last_beat = times(last_slot, row_beats) + (row_beats - 1)
-        m.d.comb += [
-            request.payload.address.eq(address),
-            request.payload.last_beat.eq(stage(m, "parameter_last_beat", last_beat)),
-        ]
-        asked = strobe(m, "asked", asking)
-        m.d.sync += request.valid.eq(asked | request.valid & ~request.ready)
-        accepted = strobe(m, "accepted", request.valid & request.ready)
-        with m.If(~strobe(m, "running", 1) | accepted & last_strip):
-            m.d.sync += address.eq(self.job.parameter_address[log2(config.beat_bytes) :])
-        with m.Elif(accepted):
-            m.d.sync += address.eq(address + request.payload.last_beat + 1)
-
-    def _read_parameters(
-        self, m: Module, asking: Any, step: Any, final: Any, ends_run: Any
-    ) -> None:
-        config, beats = self.config, self.reader.beats
-        per_word = max(1, config.beat_bytes // PARAMETER_BYTES)
-        words = config.max_requantise_slots * -(-config.pes // per_word)
-        buffer = BeatBuffer(
-            beat_bits=config.bus_bits,
-            item_bits=8 * PARAMETER_BYTES,
-            words=max(2, next_power_of_two(words)),
-        )
-        m.submodules.parameter_buffer = ResetInserter(strobe(m, "rewinding", asking))(buffer)
-        index = Signal.like(buffer.index)
-        padding = Mux(final, per_word - 1, 0) if config.pes % per_word else 0
-        with m.If(step):
-            m.d.sync += index.eq(Mux(final & ends_run, 0, (index | padding) + 1))
-        m.d.comb += [
-            buffer.write.eq(beats.valid),
-            buffer.beat.eq(beats.payload.data),
-            buffer.index.eq(delay(m, "index", index, self._latency + 1 - buffer.latency)),
-            self.parameters.eq(buffer.item),
-        ]

@@ -1,5 +1,6 @@
 """The top level: the block diagram, and no logic."""
 
+from itertools import pairwise
 from typing import Any, TypeVar
 
 from amaranth import Cat, Elaboratable, Module, ResetInserter, Signal
@@ -8,11 +9,13 @@ from amaranth.lib.wiring import In, Out, connect, flipped
 
 from ..spec.algebra import OPERANDS
 from ..spec.config import Config
-from . import axi
+from . import axi, lanes
 from .activation_reader import ActivationReader
 from .algebra.switch import AlgebraSwitch
 from .algebra.unit import Algebra
 from .control import Control
+from .corrections.unit import READERS as CORRECTION_READERS
+from .corrections.unit import Corrections
 from .counters import Counters
 from .decoder import Decoder
 from .dispatcher import Dispatcher
@@ -21,14 +24,15 @@ from .encoder import Encoder
 from .feeder import Feeder
 from .fiber_fetcher import FiberFetcher
 from .interfaces import Block
-from .lanes import LATENCY as LANE_LATENCY
-from .lanes import Lanes
 from .output_stage import OutputStage
 from .packer import Packer
 from .read_port import ReadPort
 from .registers import Registers
 from .selector import Magnitude, Selector
-from .switches import CompressSwitch
+from .sparse_weights import scatter
+from .sparse_weights.directory import Directory
+from .sparse_weights.interleaver import Interleaver
+from .switches import JobSwitch
 from .walker import Walker
 from .write_port import WritePort
 
@@ -49,145 +53,213 @@ class Engine(wiring.Component):
         )
 
     def elaborate(self, platform: Any) -> Module:
-        m = Module()
-        config = self.config
+        return _Diagram(self).m
+
+
+class _Diagram:
+    """Places the blocks that every build has, then joins them through those of this build."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.m = m = Module()
+        self.config = config = engine.config
         sparse = not config.dense_only
-        m.submodules.registers = registers = Registers(config)
-        fault_sources = 4 + sparse + len(OPERANDS) * config.has_algebra
-        m.submodules.control = control = Control(config, faults=fault_sources)
-        m.submodules.counters = counters = Counters(config)
-        m.submodules.read_port = read_port = ReadPort(
-            config, ("descriptor", "parameters", "activations", "weights")
-        )
-        m.submodules.lanes = lanes = Lanes(config)
-
-        def add(name: str, part: Part, clear: Signal = control.clear_linear) -> Part:
-            m.submodules[name] = ResetInserter(clear)(part)
-            if isinstance(part, Block):
-                connect(m, control.job, part.job)
-            return part
-
-        activations = add("activation_reader", ActivationReader(config))
-        walker = add("walker", Walker(config))
-        dispatcher = add("dispatcher", Dispatcher(config))
-        fetcher = add("fiber_fetcher", FiberFetcher(config))
-        feeder = add("feeder", Feeder(config))
-        drain = add("drain", Drain(config, latency=feeder.latency + LANE_LATENCY))
-        output_stage = add("output_stage", OutputStage(config))
-        packer = add("packer", Packer(config))
-        write_port = add("write_port", WritePort(config), control.clear)
-        faults = [
-            port_fault
-            for port in (read_port, write_port)
-            for port_fault in (port.window_fault, port.response_fault)
+        readers = [
+            "descriptor",
+            "parameters",
+            *CORRECTION_READERS * config.has_corrections,
+            *["directory"] * config.has_sparse_weights,
+            "activations",
+            "weights",
         ]
-        overfull = []
+        faults = 4 + sparse + 2 * config.has_sparse_weights + len(OPERANDS) * config.has_algebra
+        m.submodules.registers = self.registers = Registers(config)
+        m.submodules.control = self.control = Control(config, faults=faults)
+        m.submodules.read_port = self.read_port = ReadPort(config, readers)
+        m.submodules.lanes = self.lanes = lanes.Lanes(config)
+        self.write_port = self.add("write_port", WritePort(config), self.control.clear)
+        self.dispatcher = self.add("dispatcher", Dispatcher(config))
+        self.fetcher = self.add("fiber_fetcher", FiberFetcher(config))
+        self.feeder = self.add("feeder", Feeder(config))
+        latency = self.feeder.latency + scatter.LATENCY * config.has_sparse_weights + lanes.LATENCY
+        self.drain = self.add("drain", Drain(config, latency=latency))
+        self.packer = self.add("packer", Packer(config))
+        self.switch = self.add("switch", JobSwitch(config)) if sparse else None
+        self.corrections = None
+        if config.has_corrections:
+            unit = Corrections(config, drain_latency=self.drain.latency)
+            self.corrections = self.add("corrections", unit)
+        self.faults: list[Any] = []
+        self.overfull: list[Signal] = []
 
-        # From X to the survivors, and from the results to the packer.
-        connect(m, activations.reader, read_port.activations)
-        if sparse:
-            decoder = add("decoder", Decoder(config))
-            scorer = add("scorer", Magnitude(config))
-            selector = add("selector", Selector(config))
-            switch = add("switch", CompressSwitch(config))
-            encoder = add("encoder", Encoder(config))
-            connect(m, activations.o, decoder.i)
-            connect(m, decoder.o, walker.i)
-            connect(m, walker.o, scorer.i)
-            connect(m, scorer.o, selector.i)
-            connect(m, selector.o, dispatcher.i)
-            connect(m, dispatcher.survivors, switch.survivors)
-            connect(m, switch.to_lanes, feeder.survivors)
-            connect(m, switch.to_encoder, encoder.i)
-            connect(m, output_stage.o, switch.from_lanes)
-            connect(m, encoder.o, switch.from_encoder)
-            connect(m, switch.results, packer.i)
-            m.d.comb += [
-                decoder.position.eq(activations.position),
-                decoder.offset.eq(walker.offset),
-                decoder.ends_strip.eq(walker.ends_strip),
-                decoder.stray.eq(walker.stray),
-                encoder.room.eq(write_port.room),
-            ]
-            faults.append(decoder.fault)
-            overfull.append(encoder.overfull)
-        else:
-            m.d.comb += [
-                walker.i.valid.eq(activations.o.valid),
-                walker.i.payload.eq(activations.o.payload.value),
-                activations.o.ready.eq(walker.i.ready),
-            ]
-            connect(m, walker.o, dispatcher.i)
-            connect(m, dispatcher.survivors, feeder.survivors)
-            connect(m, output_stage.o, packer.i)
+        self.activations_to_survivors()
+        multiplies, drain_steps = self.survivors_to_multiplies()
+        self.sums_to_beats()
+        self.share_lanes_and_write_port(multiplies, drain_steps, self.packer.o)
+        self.control_and_outside(engine)
 
-        # From the survivors, through their weights and the lanes, to the results.
-        weights = read_port.weights
-        connect(m, dispatcher.fibers, fetcher.i)
-        connect(m, fetcher.request, weights.request)
-        connect(m, weights.beats, feeder.beats)
-        connect(m, feeder.strips, drain.strips)
-        connect(m, drain.steps, feeder.drain_in)
-        connect(m, drain.reader, read_port.parameters)
-        connect(m, drain.o, output_stage.i)
+    def add(self, name: str, part: Part, clear: Signal | None = None) -> Part:
+        """Adds a part that is held in reset between jobs."""
+        clear = self.control.clear_linear if clear is None else clear
+        self.m.submodules[name] = ResetInserter(clear)(part)
+        if isinstance(part, Block):
+            connect(self.m, self.control.job, part.job)
+        return part
+
+    def chain(self, *blocks: Any) -> None:
+        for source, sink in pairwise(blocks):
+            connect(self.m, source.o, sink.i)
+
+    def activations_to_survivors(self) -> None:
+        m, config = self.m, self.config
+        reader = self.add("activation_reader", ActivationReader(config))
+        walker = self.add("walker", Walker(config))
+        connect(m, reader.reader, self.read_port.client("activations"))
+        room = self.dispatcher.room & self.fetcher.room
+        if config.dense_only:
+            m.d.comb += [
+                walker.i.valid.eq(reader.o.valid),
+                walker.i.payload.eq(reader.o.payload.value),
+                reader.o.ready.eq(walker.i.ready),
+                walker.room.eq(room),
+            ]
+            self.chain(walker, self.dispatcher)
+            return
+
+        decoder = self.add("decoder", Decoder(config))
+        scorer = self.corrections or self.add("scorer", Magnitude(config))
+        path = [reader, decoder, walker, scorer, self.add("selector", Selector(config))]
+        if config.has_sparse_weights:
+            directory = self.add("directory", Directory(config))
+            connect(m, directory.reader, self.read_port.client("directory"))
+            m.d.comb += [
+                self.dispatcher.extent.eq(directory.extent),
+                directory.room_behind.eq(room),
+            ]
+            self.faults.append(directory.fault)
+            path, room = [*path, directory], directory.room
+        if self.corrections:
+            m.d.comb += self.corrections.room_behind.eq(room)
+            room = self.corrections.room
+        self.chain(*path, self.dispatcher)
         m.d.comb += [
-            walker.room.eq(dispatcher.room & fetcher.room),
-            fetcher.released.eq(feeder.released),
-            feeder.drained.eq(drain.drained),
-            drain.sum.eq(lanes.sum),
-            drain.room.eq(write_port.room),
-            output_stage.parameters.eq(drain.parameters),
+            walker.room.eq(room),
+            decoder.position.eq(reader.position),
+            decoder.offset.eq(walker.offset),
+            decoder.ends_strip.eq(walker.ends_strip),
+            decoder.stray.eq(walker.stray),
         ]
+        self.faults.append(decoder.fault)
 
-        # Into the lanes and the write port, which the algebra unit shares.
-        sinks = (lanes.i, lanes.drain, write_port.i)
+    def survivors_to_multiplies(self) -> tuple[Any, Any]:
+        m, config, feeder = self.m, self.config, self.feeder
+        weights, survivors = self.read_port.client("weights"), self.dispatcher.survivors
+        if self.switch:
+            connect(m, survivors, self.switch.survivors)
+            survivors = self.switch.to_lanes
+        connect(m, survivors, feeder.survivors)
+        connect(m, self.dispatcher.fibers, self.fetcher.i)
+        connect(m, self.fetcher.request, weights.request)
+        connect(m, feeder.strips, self.drain.strips)
+        connect(m, self.drain.steps, feeder.drain_in)
+        m.d.comb += [
+            self.fetcher.released.eq(feeder.released),
+            feeder.drained.eq(self.drain.drained),
+        ]
+        if not config.has_sparse_weights:
+            connect(m, weights.beats, feeder.beats)
+            return feeder.o, feeder.drain_out
+
+        interleaver = self.add("interleaver", Interleaver(config))
+        spread = self.add("scatter", scatter.Scatter(config))
+        connect(m, weights.beats, interleaver.i)
+        connect(m, interleaver.o, feeder.beats)
+        connect(m, feeder.o, spread.i)
+        connect(m, feeder.drain_out, spread.drain_in)
+        m.d.comb += spread.codes.eq(feeder.codes)
+        self.faults.append(spread.fault)
+        return spread.o, spread.drain_out
+
+    def sums_to_beats(self) -> None:
+        m, config, drain, room = self.m, self.config, self.drain, self.write_port.room
+        corrections, switch = self.corrections, self.switch
+        latency = drain.latency + (corrections.latency if corrections else 0)
+        output_stage = self.add("output_stage", OutputStage(config, latency=latency))
+        connect(m, drain.cursor, output_stage.cursor)
+        connect(m, output_stage.reader, self.read_port.client("parameters"))
+        totals, waiting, words = drain.o, output_stage.waiting, output_stage.o
+        if corrections and switch:
+            connect(m, drain.o, corrections.sums)
+            connect(m, drain.cursor, corrections.cursor)
+            connect(m, switch.to_statistics, corrections.survivors)
+            for name in CORRECTION_READERS:
+                connect(m, getattr(corrections, name), self.read_port.client(name))
+            m.d.comb += corrections.write_room.eq(room)
+            totals, waiting = corrections.totals, waiting | corrections.waiting
+        if switch:
+            encoder = self.add("encoder", Encoder(config))
+            connect(m, switch.to_encoder, encoder.i)
+            connect(m, encoder.o, switch.from_encoder)
+            connect(m, words, switch.from_lanes)
+            m.d.comb += encoder.room.eq(room)
+            self.overfull.append(encoder.overfull)
+            words = switch.results
+        connect(m, totals, output_stage.i)
+        connect(m, words, self.packer.i)
+        m.d.comb += [drain.sum.eq(self.lanes.sum), drain.room.eq(room), drain.waiting.eq(waiting)]
+
+    def share_lanes_and_write_port(self, *sources: Any) -> None:
+        m, config, control = self.m, self.config, self.control
+        sinks = (self.lanes.i, self.lanes.drain, self.write_port.i)
         if config.has_algebra:
-            algebra = add("algebra", Algebra(config), control.clear_algebra)
-            join = add("algebra_switch", AlgebraSwitch(config), control.clear)
+            algebra = self.add("algebra", Algebra(config), control.clear_algebra)
+            join = self.add("algebra_switch", AlgebraSwitch(config), control.clear)
             connect(m, control.algebra_job, algebra.job)
-            connect(m, registers.window, algebra.window)
-            connect(m, algebra.reader, read_port.gather)
+            connect(m, self.registers.window, algebra.window)
+            connect(m, algebra.reader, self.read_port.gather)
             connect(m, algebra.lanes, join.commands)
             connect(m, algebra.o, join.algebra_beats)
             for source, sink in zip((join.multiplies, join.drain, join.beats), sinks, strict=True):
                 connect(m, source, sink)
             m.d.comb += [
-                lanes.spared.eq(join.spared),
-                algebra.product.eq(lanes.product),
-                algebra.sums.eq(lanes.old_sums),
-                algebra.o_room.eq(write_port.room),
+                self.lanes.spared.eq(join.spared),
+                algebra.product.eq(self.lanes.product),
+                algebra.sums.eq(self.lanes.old_sums),
+                algebra.o_room.eq(self.write_port.room),
             ]
             sinks = (join.linear_multiplies, join.linear_drain, join.linear_beats)
-            faults += algebra.faults
-            overfull.append(algebra.overfull)
-        for source, sink in zip((feeder.o, feeder.drain_out, packer.o), sinks, strict=True):
+            self.faults += algebra.faults
+            self.overfull.append(algebra.overfull)
+        for source, sink in zip(sources, sinks, strict=True):
             connect(m, source, sink)
 
-        # Control, counters and the outside.
-        connect(m, flipped(self.s_axil), registers.bus)
+    def control_and_outside(self, engine: Engine) -> None:
+        m, registers, control = self.m, self.registers, self.control
+        read_port, write_port = self.read_port, self.write_port
+        m.submodules.counters = counters = Counters(self.config)
+        connect(m, flipped(engine.s_axil), registers.bus)
         connect(m, registers.command, control.command)
         connect(m, counters.values, registers.counters)
-        connect(m, control.reader, read_port.descriptor)
-        for source, sink in zip(faults, control.faults, strict=True):
-            connect(m, source, sink)
+        connect(m, control.reader, read_port.client("descriptor"))
         for port in (read_port, write_port):
             connect(m, registers.window, port.window)
-            axi.forward(m, self.m_axi, port.bus)
+            axi.forward(m, engine.m_axi, port.bus)
             m.d.comb += port.stop.eq(control.stop)
+            self.faults += [port.window_fault, port.response_fault]
+        for source, sink in zip(self.faults, control.faults, strict=True):
+            connect(m, source, sink)
         m.d.comb += [
-            self.irq.eq(registers.irq),
+            engine.irq.eq(registers.irq),
             control.ports_idle.eq(read_port.idle & write_port.idle),
             control.finished.eq(write_port.finished),
-            control.rejected.eq(dispatcher.overflow),
-            control.overfull.eq(Cat(overfull).any()),
-            control.wiped.eq(lanes.wiped),
-            lanes.wipe.eq(control.wipe),
+            control.rejected.eq(self.dispatcher.overflow),
+            control.overfull.eq(Cat(self.overfull).any()),
+            control.wiped.eq(self.lanes.wiped),
+            self.lanes.wipe.eq(control.wipe),
             counters.restart.eq(control.restart),
             counters.timing.eq(control.timing),
-            counters.multiplying.eq(lanes.i.valid),
-            counters.last_lane.eq(lanes.i.payload.last_lane),
+            counters.multiplying.eq(self.lanes.i.valid),
+            counters.last_lane.eq(self.lanes.i.payload.last_lane),
             counters.read_beat.eq(read_port.beat),
             counters.write_beat.eq(write_port.beat),
-            counters.stalls.eq(feeder.stalls),
+            counters.stalls.eq(self.feeder.stalls),
         ]
-        return m

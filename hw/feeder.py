@@ -2,18 +2,20 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal
+from amaranth import Cat, Const, Module, Mux, Signal
 from amaranth.lib import stream
-from amaranth.lib.data import StructLayout
+from amaranth.lib.data import ArrayLayout, StructLayout
 from amaranth.lib.wiring import In, Out
 
 from ..spec.config import Config, log2
+from ..spec.sparse_weights import CODE_BITS
 from ..spec.tiling import RECURRENCE
 from .beat_buffer import BeatBuffer
 from .interfaces import (
     STRIP,
     Block,
-    reader_signature,
+    ring_beat_layout,
+    ring_entry_bits,
     ring_position_bits,
     strip_last_slot,
     survivor_layout,
@@ -23,6 +25,12 @@ from .pipeline import data_register, delay, flow, stage, strobe
 
 STALLS = StructLayout({"activations": 1, "weights": 1, "output": 1, "hazard": 1})
 """Why the lanes multiply nothing in this cycle. At most one is high."""
+
+
+def row_codes_layout(config: Config) -> StructLayout:
+    """What goes with a row of compressed weights. Empty in a build without them."""
+    fields = {"codes": ArrayLayout(CODE_BITS, config.pes), "first_row": 1, "last_strip": 1}
+    return StructLayout(fields if config.has_sparse_weights else {})
 
 
 class Feeder(Block):
@@ -42,24 +50,28 @@ class Feeder(Block):
     drain_in: stream.Interface
     drain_out: stream.Interface
     o: stream.Interface
+    codes: Any
     stalls: Any
 
     def __init__(self, config: Config) -> None:
         self._ring = BeatBuffer(
-            beat_bits=config.bus_bits, item_bits=8 * config.row_bytes, words=config.weight_depth
+            beat_bits=ring_beat_layout(config)["data"].width,
+            item_bits=8 * config.row_bytes // config.weight_bits * ring_entry_bits(config),
+            words=config.ring_words,
         )
         self.latency = self._ring.latency
         super().__init__(
             config,
             {
                 "survivors": In(stream.Signature(survivor_layout(config))),
-                "beats": reader_signature(config).members["beats"],
+                "beats": In(flow(ring_beat_layout(config))),
                 "released": Out(ring_position_bits(config)),
                 "strips": Out(stream.Signature(STRIP)),
                 "drained": In(1),
                 "drain_in": In(flow(drain_step_layout(config))),
                 "drain_out": Out(flow(drain_step_layout(config))),
                 "o": Out(flow(multiply_layout(config))),
+                "codes": Out(row_codes_layout(config)),
                 "stalls": Out(STALLS),
             },
         )
@@ -91,7 +103,11 @@ class Feeder(Block):
         current = stage(m, "current", head, start)
         row = data_register(len(ring.index), "row")
         slot = data_register(len(head.slot), "slot")
-        slots_left = data_register(len(job.last_slot), "slots_left")
+        if config.has_sparse_weights:
+            last_cycle = stage(m, "last_cycle", head.last_row + head.rest)
+        else:
+            last_cycle = strip_last_slot(job, head.last_strip)
+        cycles_left = data_register(len(last_cycle), "cycles_left")
         final = data_register(1, "final")
         active = Signal()
         half = Signal()
@@ -99,23 +115,22 @@ class Feeder(Block):
         m.d.comb += start.eq(armed & ~stolen & (~active | final) & ~cooling[0])
         finishes = active & final & ~stolen
         with m.If(start):
-            last_slot = strip_last_slot(job, head.last_strip)
             m.d.sync += [
                 active.eq(1),
                 cooling.eq(-1),
                 row.eq(head.position),
                 slot.eq(head.slot),
-                slots_left.eq(last_slot),
-                final.eq((last_slot == 0) | ~head.keep),
+                cycles_left.eq(last_cycle),
+                final.eq((last_cycle == 0) | ~head.keep),
             ]
         with m.Elif(~stolen):
             m.d.sync += [
                 active.eq(active & ~final),
                 cooling.eq(cooling >> 1),
                 row.eq(row + 1),
-                slot.eq(slot + 1),
-                slots_left.eq(slots_left - 1),
-                final.eq(slots_left == 1),
+                slot.eq(slot + (job.compressed_weights == 0)),
+                cycles_left.eq(cycles_left - 1),
+                final.eq(cycles_left == 1),
             ]
 
         hands_over = finishes & current.ends_strip
@@ -127,11 +142,25 @@ class Feeder(Block):
 
         multiplying = active & current.keep & ~stolen
         command, latency = self.o.payload, self.latency
+        entries = [
+            ring.item.word_select(lane, ring_entry_bits(config)) for lane in range(config.pes)
+        ]
+        resting = Const(0)
+        if config.has_sparse_weights:
+            resting = active & (cycles_left < current.rest)
+            multiplying &= ~resting
+            first_row = Signal()
+            m.d.sync += first_row.eq(start | first_row & stolen)
+            m.d.comb += [
+                self.codes.codes.eq(Cat(entry[config.weight_bits :] for entry in entries)),
+                self.codes.first_row.eq(delay(m, "first_row", first_row, latency)),
+                self.codes.last_strip.eq(delay(m, "in_last_strip", current.last_strip, latency)),
+            ]
         m.d.comb += [
             ring.index.eq(row),
             self.o.valid.eq(strobe(m, "multiplying", multiplying, latency)),
             command.activation.eq(delay(m, "activation", current.value, latency)),
-            command.weights.eq(ring.item),
+            command.weights.eq(Cat(entry[: config.weight_bits] for entry in entries)),
             command.slot.eq(delay(m, "slot", Cat(slot, half), latency)),
             command.last_lane.eq(
                 Mux(
@@ -150,7 +179,7 @@ class Feeder(Block):
         running = strobe(m, "running", 1)
         causes = {
             "output": stolen | ended | halves_full[1] & ~active,
-            "hazard": cooling[0] & current.keep,
+            "hazard": (cooling[0] | resting) & current.keep,
             "weights": strobe(m, "starved", waiting & starved, 2),
             "activations": 1,
         }

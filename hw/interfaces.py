@@ -7,10 +7,12 @@ from amaranth.lib import stream, wiring
 from amaranth.lib.data import StructLayout
 from amaranth.lib.wiring import In, Out
 
+from ..spec import layout
 from ..spec.config import Config, log2
 from ..spec.descriptor import DESCRIPTOR_BYTES, implemented_bits
 from ..spec.registers import Fault
-from .pipeline import flow, stage, strobe
+from ..spec.sparse_weights import CODE_BITS, REST_BITS
+from .pipeline import flow, stage, strobe, times
 
 
 def job_signature(config: Config) -> wiring.Signature:
@@ -34,14 +36,19 @@ def beat_address_bits(config: Config) -> int:
     return config.addr_bits - log2(config.beat_bytes)
 
 
-def reader_signature(config: Config) -> wiring.Signature:
-    """A client of the read port. It asks only for beats that it has room for."""
-    longest = max(
-        config.max_slots // config.rows_per_word * config.beats_per_word,
-        config.max_requantise_slots * config.parameter_row_beats,
+def _longest_request(config: Config) -> int:
+    fiber = config.max_slots // config.rows_per_word * config.beats_per_word
+    return max(
+        fiber * (2 if config.has_sparse_weights else 1),
+        config.max_table_slots * layout.table_row_beats(config, layout.PARAMETER.itemsize),
         DESCRIPTOR_BYTES // config.beat_bytes,
     )
-    request = StructLayout({"address": beat_address_bits(config), "last_beat": range(longest)})
+
+
+def reader_signature(config: Config) -> wiring.Signature:
+    """A client of the read port. It asks only for beats that it has room for."""
+    last_beat = range(_longest_request(config))
+    request = StructLayout({"address": beat_address_bits(config), "last_beat": last_beat})
     beat = StructLayout({"data": config.bus_bits, "last": 1})
     return wiring.Signature({"request": Out(stream.Signature(request)), "beats": In(flow(beat))})
 
@@ -67,7 +74,7 @@ def window_signature(config: Config) -> wiring.Signature:
     )
 
 
-PLACE_FLAGS = ("ends_window", "ends_strip", "last_strip", "last_tile")
+PLACE_FLAGS = ("ends_window", "ends_strip", "last_window", "last_strip", "last_tile")
 
 
 def element_layout(config: Config) -> StructLayout:
@@ -84,7 +91,32 @@ def element_layout(config: Config) -> StructLayout:
 
 def ring_position_bits(config: Config) -> int:
     """A row of the weight ring, and one more bit that tells full from empty."""
-    return log2(config.weight_depth * config.rows_per_word) + 1
+    return log2(config.ring_words * config.rows_per_word) + 1
+
+
+def ring_entry_bits(config: Config) -> int:
+    """A weight, and its code if the build takes compressed weights."""
+    return config.weight_bits + CODE_BITS * config.has_sparse_weights
+
+
+def ring_beat_layout(config: Config) -> StructLayout:
+    entries = config.bus_bits // config.weight_bits
+    return StructLayout({"data": entries * ring_entry_bits(config), "last": 1})
+
+
+def extent_layout(config: Config) -> StructLayout:
+    """A fiber's place and length. Empty where every fiber is as long as its strip."""
+    fields = {
+        "offset": 32 - log2(config.beat_bytes),
+        "last_beat": range(_longest_request(config)),
+        **_row_fields(config),
+    }
+    return StructLayout(fields if config.has_sparse_weights else {})
+
+
+def _row_fields(config: Config) -> dict[str, Any]:
+    fields = {"last_row": range(config.max_slots), "rest": REST_BITS}
+    return fields if config.has_sparse_weights else {}
 
 
 def survivor_layout(config: Config) -> StructLayout:
@@ -99,6 +131,7 @@ def survivor_layout(config: Config) -> StructLayout:
             "ends_strip": 1,
             "last_strip": 1,
             "last_tile": 1,
+            **_row_fields(config),
         }
     )
 
@@ -106,7 +139,13 @@ def survivor_layout(config: Config) -> StructLayout:
 def fiber_layout(config: Config) -> StructLayout:
     """A weight fiber to fetch, the end of a strip, or both."""
     return StructLayout(
-        {"channel": range(config.max_inputs), "fetch": 1, "ends_strip": 1, "last_strip": 1}
+        {
+            "channel": range(config.max_inputs),
+            "fetch": 1,
+            "ends_strip": 1,
+            "last_strip": 1,
+            "extent": extent_layout(config),
+        }
     )
 
 
@@ -121,6 +160,13 @@ def result_layout(width: int) -> StructLayout:
     return StructLayout({"value": signed(width), **dict.fromkeys(RESULT_FLAGS, 1)})
 
 
+def total_bits(config: Config) -> int:
+    """A sum as the output stage gets it. Corrections scale it, and send token records this way."""
+    return (
+        max(config.accumulator_bits + 5, 48) if config.has_corrections else config.accumulator_bits
+    )
+
+
 def word_bits(config: Config) -> int:
     """The most that the packer takes in one cycle."""
     return min(8 * config.sum_bytes, config.bus_bits)
@@ -128,3 +174,9 @@ def word_bits(config: Config) -> int:
 
 def strip_last_slot(job: Any, last_strip: Signal) -> Any:
     return Mux(last_strip, job.tail_last_slot, job.last_slot)
+
+
+def last_weight_beat(config: Config, last_row: Any) -> Any:
+    """The last beat of a fiber's weights, given its last row."""
+    last_word = last_row[log2(config.rows_per_word) :]
+    return times(last_word, config.beats_per_word) + (config.beats_per_word - 1)

@@ -1,28 +1,39 @@
-"""The multipliers and their accumulators."""
+"""The lanes side by side, and the commands that they take."""
 
+from itertools import pairwise
 from typing import Any
 
-from amaranth import Module, Mux, Signal, signed
+from amaranth import Cat, Module, Mux, Signal, signed
 from amaranth.lib import stream, wiring
 from amaranth.lib.data import ArrayLayout, StructLayout
 from amaranth.lib.wiring import In, Out
 
 from ..spec.config import Config
-from . import multiplier
-from .pipeline import data_register, delay, flow, ram, stage, strobe
+from .lane import Lane
+from .pipeline import delay, flow, stage, strobe
 
 LATENCY = 4
 """Cycles from a drain step to its sum."""
 
 
 def multiply_layout(config: Config) -> StructLayout:
-    """``sums[lane][slot] += activation * weights[lane]`` in every lane."""
+    """``sums[lane][slot] += activation * weights[lane]`` in every lane.
+
+    With compressed weights a lane may be ``idle``, adds its own of the ``steps`` to the slot, and
+    may add to the sums that it keeps for the next lane (``spills``). All zeros is the dense case.
+    """
+    scatter = {
+        "steps": ArrayLayout(range(config.max_slots), config.pes),
+        "spills": config.pes,
+        "idle": config.pes,
+    }
     return StructLayout(
         {
             "activation": signed(config.act_bits),
             "weights": ArrayLayout(signed(config.weight_bits), config.pes),
             "slot": range(config.accumulator_depth),
             "last_lane": range(config.pes),  # later lanes hold padding, and are not counted
+            **(scatter if config.has_sparse_weights else {}),
         }
     )
 
@@ -30,65 +41,6 @@ def multiply_layout(config: Config) -> StructLayout:
 def drain_step_layout(config: Config) -> StructLayout:
     """With ``take``, gives lane 0's sum of ``slot`` and zeroes the row; else the next lane's."""
     return StructLayout({"take": 1, "slot": range(config.accumulator_depth)})
-
-
-class Lane(wiring.Component):
-    """One multiplier, one RAM of sums, and one link of the chain that drains them.
-
-    The controls come already delayed to their stages. Cost: a DSP, a block RAM, and two LUTs
-    for each bit of a sum.
-    """
-
-    activation: Signal
-    weight: Signal
-    read_slot: Signal
-    take: Signal
-    shift: Signal
-    write: Signal
-    write_slot: Signal
-    chain_in: Signal
-    chain_out: Signal
-    product: Signal
-    old_sum: Signal
-
-    def __init__(self, config: Config) -> None:
-        self._depth = config.accumulator_depth
-        slot, total = range(self._depth), signed(config.accumulator_bits)
-        super().__init__(
-            {
-                "activation": In(signed(config.act_bits)),
-                "weight": In(signed(config.weight_bits)),
-                "read_slot": In(slot),
-                "take": In(1),
-                "shift": In(1),
-                "write": In(1),
-                "write_slot": In(slot),
-                "chain_in": In(total),
-                "chain_out": Out(total),
-                "product": Out(signed(config.act_bits + config.weight_bits)),
-                "old_sum": Out(total),
-            }
-        )
-
-    def elaborate(self, platform: Any) -> Module:
-        m = Module()
-        shape = self.chain_out.shape()
-        m.submodules.sums = sums = ram(shape, self._depth)
-        write, read = sums.write_port(), sums.read_port()
-        product = multiplier.multiply(m, "multiplier", self.activation, self.weight)
-        old = stage(m, "old_sum", read.data)
-        new = data_register(shape, "new_sum")
-        m.d.sync += new.eq(Mux(self.take, 0, old + product))
-        m.d.comb += [
-            read.addr.eq(self.read_slot),
-            write.addr.eq(self.write_slot),
-            write.data.eq(new),
-            write.en.eq(self.write),
-            self.product.eq(product),
-            self.old_sum.eq(old),
-            self.chain_out.eq(stage(m, "chain", Mux(self.take, old, self.chain_in), self.shift)),
-        ]
-        return m
 
 
 class Lanes(wiring.Component):
@@ -144,21 +96,35 @@ class Lanes(wiring.Component):
             "write": strobe(m, "write", self.i.valid | taking | self.wipe, 4),
             "write_slot": delay(m, "write_slot", read_slot, 3),
         }
-        spared = delay(m, "spared", self.spared, 4) if config.has_algebra else None
-        chain: Any = 0
-        for index in reversed(range(config.pes)):
-            m.submodules[f"lane_{index}"] = lane = Lane(config)
+        lanes = [Lane(config) for _ in range(config.pes)]
+        for index, lane in enumerate(lanes):
+            m.submodules[f"lane_{index}"] = lane
             m.d.comb += [getattr(lane, name).eq(value) for name, value in controls.items()]
-            m.d.comb += [
-                lane.weight.eq(stage(m, f"weight_{index}", command.weights[index])),
-                lane.chain_in.eq(chain),
-            ]
-            chain = lane.chain_out
-            if spared is not None:
+            m.d.comb += lane.weight.eq(stage(m, f"weight_{index}", command.weights[index]))
+        m.d.comb += [lane.chain_in.eq(after.chain_out) for lane, after in pairwise(lanes)]
+        m.d.comb += self.sum.eq(lanes[0].chain_out)
+
+        multiplying = self.i.valid & ~self.wipe
+        spared = self.spared
+        if config.has_sparse_weights:
+            spared = spared | Mux(multiplying, command.idle, 0)
+            for index, lane in enumerate(lanes):
+                own = slot + Mux(multiplying, command.steps[index], 0)
+                own = stage(m, f"read_slot_{index}", own[: len(read_slot)])
                 m.d.comb += [
-                    lane.write.eq(controls["write"] & ~spared[index]),
-                    self.product.eq(lane.product),
-                    self.old_sums[index].eq(lane.old_sum),
+                    lane.read_slot.eq(own),
+                    lane.write_slot.eq(delay(m, f"write_slot_{index}", own, 3)),
+                    lane.spill.eq(
+                        delay(m, f"spill_{index}", multiplying & command.spills[index], 3)
+                    ),
+                    lane.spill_in.eq(lanes[index - 1].spill_out),
                 ]
-        m.d.comb += self.sum.eq(chain)
+        if config.has_sparse_weights or config.has_algebra:
+            spared = delay(m, "spared", spared, 4)
+            m.d.comb += [
+                lane.write.eq(controls["write"] & ~spared[i]) for i, lane in enumerate(lanes)
+            ]
+        if config.has_algebra:
+            m.d.comb += self.product.eq(lanes[0].product)
+            m.d.comb += self.old_sums.eq(Cat(lane.old_sum for lane in lanes))
         return m

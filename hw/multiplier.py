@@ -2,13 +2,16 @@
 
 from typing import Any
 
-from amaranth import ClockSignal, Instance, Module, Shape, Signal
+from amaranth import Cat, ClockSignal, Instance, Module, Shape, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from .pipeline import stage
+from ..spec.config import ceil_div
+from .pipeline import delay, stage
 
 LATENCY = 2
+
+_LIMB_BITS = 17  # an unsigned limb, and a sign bit, fill one input of a DSP
 
 
 class Multiplier(wiring.Component):
@@ -36,6 +39,26 @@ def multiply(m: Module, name: str, a: Any, b: Any) -> Signal:
     m.submodules[name] = multiplier = Multiplier(a.shape(), b.shape())
     m.d.comb += [multiplier.a.eq(a), multiplier.b.eq(b)]
     return multiplier.product
+
+
+def _limbs(bits: int) -> int:
+    return max(1, ceil_div(bits - 1, _LIMB_BITS))
+
+
+def wide_latency(bits: int) -> int:
+    return LATENCY + _limbs(bits) - 1
+
+
+def wide_multiply(m: Module, name: str, wide: Any, narrow: Any) -> Any:
+    """A signed value of any width times one that fits a DSP, ``wide_latency`` cycles later."""
+    starts = [index * _LIMB_BITS for index in range(_limbs(len(wide)))]
+    limbs = [wide[low : low + _LIMB_BITS] for low in starts[:-1]] + [wide[starts[-1] :].as_signed()]
+    total, *products = (multiply(m, f"{name}_{i}", limb, narrow) for i, limb in enumerate(limbs))
+    for index, (low, product) in enumerate(zip(starts[1:], products, strict=True)):
+        upper = (total >> low) + delay(m, f"{name}_limb_{index}", product, index)
+        total = stage(m, f"{name}_sum_{index}", Cat(total[:low], upper[: len(product) + 1]))
+        total = total.as_signed() if upper.shape().signed else total
+    return total[: len(wide) + len(narrow)].as_signed()
 
 
 class Ecp5Primitives:

@@ -4,35 +4,18 @@ from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal, signed
 from amaranth.lib import stream
-from amaranth.lib.wiring import In, Out
+from amaranth.lib.data import StructLayout
+from amaranth.lib.wiring import In, Out, connect, flipped
 
+from ..spec import layout
 from ..spec.config import Config
 from ..spec.descriptor import Output
-from . import multiplier
-from .drain import PARAMETERS
-from .interfaces import RESULT_FLAGS, Block, result_layout, word_bits
+from .interfaces import RESULT_FLAGS, Block, reader_signature, result_layout, total_bits, word_bits
+from .multiplier import wide_latency, wide_multiply
+from .output_table import OutputTable, cursor_signature
 from .pipeline import delay, flow, send, stage, strobe
 
-_LIMB_BITS = 17
-
-
-def wide_multiply(m: Module, name: str, wide: Any, narrow: Any) -> tuple[Any, int]:
-    """The product of a signed value of any width and one that fits a DSP, and its latency."""
-    limbs = []
-    while len(wide) > _LIMB_BITS + 1:
-        limbs.append(wide[:_LIMB_BITS])
-        wide = wide[_LIMB_BITS:].as_signed()
-    limbs.append(wide)
-    total = None
-    for index, limb in enumerate(limbs):
-        product = multiplier.multiply(m, f"{name}_{index}", limb, narrow)
-        if total is None:
-            total = product
-            continue
-        low = index * _LIMB_BITS
-        upper = total[low:].as_signed() + delay(m, f"{name}_limb_{index}", product, index - 1)
-        total = stage(m, f"{name}_sum_{index}", Cat(total[:low], upper).as_signed())
-    return total, multiplier.LATENCY + len(limbs) - 1
+PARAMETERS = StructLayout({"bias": signed(32), "scale": signed(16), "shift": 6})
 
 
 class OutputStage(Block):
@@ -42,15 +25,21 @@ class OutputStage(Block):
     """
 
     i: stream.Interface
-    parameters: Any
+    cursor: Any
+    waiting: Signal
+    reader: Any
     o: stream.Interface
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, *, latency: int) -> None:
+        """``latency`` is the cycles from a step of the drain's ``cursor`` to its sum on ``i``."""
+        self._latency = latency
         super().__init__(
             config,
             {
-                "i": In(flow(result_layout(config.accumulator_bits))),
-                "parameters": In(PARAMETERS),
+                "i": In(flow(result_layout(total_bits(config)))),
+                "cursor": In(cursor_signature(config)),
+                "waiting": Out(1),
+                "reader": Out(reader_signature(config)),
                 "o": Out(flow(result_layout(word_bits(config)))),
             },
         )
@@ -60,7 +49,19 @@ class OutputStage(Block):
         config, result = self.config, self.i.payload
         raw = stage(m, "raw", self.job.output == Output.SUMS)
         flags = Cat(result[name] for name in RESULT_FLAGS)
-        narrow, latency = self._requantise(m, result.value)
+        m.submodules.parameters = table = OutputTable(
+            config, entry_bytes=layout.PARAMETER.itemsize, latency=self._latency
+        )
+        connect(m, flipped(self.cursor), table.cursor)
+        connect(m, table.reader, flipped(self.reader))
+        m.d.comb += [
+            table.enabled.eq(~raw),
+            table.address.eq(self.job.parameter_address),
+            self.waiting.eq(table.waiting),
+        ]
+        narrow, latency = self._requantise(
+            m, result.value, PARAMETERS(table.entry[: PARAMETERS.size])
+        )
 
         word, word_valid, word_flags = result.value, self.i.valid, flags
         if config.sum_bytes > config.beat_bytes:
@@ -76,11 +77,11 @@ class OutputStage(Block):
         )
         return m
 
-    def _requantise(self, m: Module, total: Any) -> tuple[Any, int]:
-        bits, parameters = self.config.act_bits, self.parameters
+    def _requantise(self, m: Module, total: Any, parameters: Any) -> tuple[Any, int]:
+        bits = self.config.act_bits
         biased = stage(m, "biased", total + parameters.bias)
-        product, latency = wide_multiply(m, "scale", biased, stage(m, "scale", parameters.scale))
-        latency += 1
+        product = wide_multiply(m, "scale", biased, stage(m, "scale", parameters.scale))
+        latency = 1 + wide_latency(len(biased))
         shift = delay(m, "shift", parameters.shift, latency)
 
         # Shift in steps from the largest, keeping one bit for rounding. Each step drops the bits

@@ -14,6 +14,10 @@ from .tiles import row_pointer
 from .write_port import write_beat_layout
 
 
+def _spread(bits: Any, copies: int) -> Any:
+    return Cat(bit.replicate(copies) for bit in bits)
+
+
 class Packer(Block):
     """Gives each word its address in row-major Y, and gathers words into beats with strobes.
 
@@ -35,7 +39,7 @@ class Packer(Block):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         config, job, result = self.config, self.job, self.i.payload
-        raw = stage(m, "raw", (job.output == Output.SUMS) & (job.operation == Operation.LINEAR))
+        raw = stage(m, "raw", (job.output == Output.SUMS) & (job.operation != Operation.COMPRESS))
         word_bytes, aligned = word_bits(config) // 8, log2(config.sum_bytes)
 
         ends_tile = result.ends_strip & result.last_strip
@@ -69,8 +73,11 @@ class Packer(Block):
         ends_job = stage(m, "ends_job", result.ends_job)
 
         place = address[: log2(config.beat_bytes)]
-        ignored = Mux(raw, Const(word_bytes - 1), Const(config.act_bytes - 1))
-        targets = Cat((place | ignored) == (byte | ignored) for byte in range(config.beat_bytes))
+        targets = Mux(
+            raw,
+            _spread(Const(1) << place[log2(word_bytes) :], word_bytes),
+            _spread(Const(1) << place[log2(config.act_bytes) :], config.act_bytes),
+        )
         filling = data_register(config.beat_bytes, "filling")
         m.d.sync += filling.eq(Mux(valid, targets, 0))
         held = stage(m, "held", word)

@@ -6,7 +6,7 @@ reset net short; they still have an initial value, so simulation starts free of 
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth import Cat, Module, Mux, Shape, Signal, Value
 from amaranth.lib import stream
 from amaranth.lib.memory import Memory
 
@@ -86,5 +86,8 @@ def ram(shape: Any, depth: int) -> Memory:
     """A RAM whose user never needs a word in the cycle it is written.
 
     Saying so spares the bypass logic that Yosys would otherwise put round every block RAM.
+    Tools put a wide and shallow RAM in LUTs, so a large one asks for block RAM by name.
     """
-    return Memory(shape=shape, depth=depth, init=[], attrs={"no_rw_check": 1})
+    large = depth >= 32 and Shape.cast(shape).width * depth >= 2048
+    style = {"ram_style": "block"} if large else {}
+    return Memory(shape=shape, depth=depth, init=[], attrs={"no_rw_check": 1, **style})

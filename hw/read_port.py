@@ -59,6 +59,9 @@ class ReadPort(wiring.Component):
             }
         )
 
+    def client(self, name: str) -> Any:
+        return getattr(self, name)
+
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         config = self._config
@@ -86,7 +89,7 @@ class ReadPort(wiring.Component):
 
     def _ask(self, m: Module, tags: Any, has_credit: Signal) -> None:
         bus, config = self.bus, self._config
-        requests = [getattr(self, name).request for name in self._clients]
+        requests = [self.client(name).request for name in self._clients]
         client = data_register(range(len(requests)), "client")
         address = data_register(beat_address_bits(config), "address")
         last_beat = data_register(len(requests[0].payload.last_beat), "last_beat")
@@ -157,7 +160,7 @@ class ReadPort(wiring.Component):
         last = stage(m, "last", ends_burst & tag.last)
         m.d.comb += [bus.rready.eq(1), tags.ready.eq(ends_burst), self.beat.eq(arrived)]
         for index, name in enumerate(self._clients):
-            beats = getattr(self, name).beats
+            beats = self.client(name).beats
             m.d.comb += [
                 beats.valid.eq(strobe(m, f"for_{name}", arrived & ~failed & (tag.client == index))),
                 beats.payload.data.eq(data),

@@ -2,19 +2,25 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal
+from amaranth import Cat, Const, Module, Mux, Signal
 from amaranth.lib import stream
 from amaranth.lib.data import StructLayout
 from amaranth.lib.wiring import In, Out
 
 from ..spec.config import Config, log2
-from ..spec.descriptor import Rule
+from ..spec.descriptor import Correction, Rule
 from .interfaces import Block, element_layout
 from .pipeline import data_register, delay, flow, send, stage, strobe
 
 
 def scored_layout(config: Config) -> StructLayout:
     return StructLayout({"element": element_layout(config), "score": config.score_bits})
+
+
+def magnitude(value: Any) -> Any:
+    """``abs(value)``, in one carry chain."""
+    negative = value[-1]
+    return ((value.as_unsigned() ^ negative.replicate(len(value))) + negative)[: len(value)]
 
 
 class Magnitude(Block):
@@ -30,10 +36,7 @@ class Magnitude(Block):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        value = self.i.payload.value
-        negative = value[-1]
-        magnitude = (value.as_unsigned() ^ negative.replicate(len(value))) + negative
-        send(m, self.o, self.i.valid, element=self.i.payload, score=magnitude[: len(value)])
+        send(m, self.o, self.i.valid, element=self.i.payload, score=magnitude(self.i.payload.value))
         return m
 
 
@@ -45,10 +48,11 @@ def _plus_one_if(value: Any, condition: Any) -> Any:
 def _count_ones(bits: Any) -> Any:
     """The number of ones in up to four bits, as a table: one LUT for each bit of the result."""
     counts = [word.bit_count() for word in range(1 << len(bits))]
-    return Cat(
-        Cat(bits == word for word, count in enumerate(counts) if count >> bit & 1).any()
+    columns = (
+        Const(sum((count >> bit & 1) << word for word, count in enumerate(counts)), len(counts))
         for bit in range(len(bits).bit_length())
     )
+    return Cat(column.bit_select(bits, 1) for column in columns)
 
 
 class Selector(Block):
@@ -109,7 +113,8 @@ class Selector(Block):
         chosen = Mux(job.rule == Rule.TOP_N, rank <= job.last_rank, above)
         nonzero = stage(m, "nonzero", element.value.any())
         leaving = stage(m, "leaving", element)
-        survives = (job.rule == Rule.DENSE) | stage(m, "chosen", chosen) & nonzero
+        dense, complement = job.rule == Rule.DENSE, (job.corrections & Correction.COMPLEMENT).any()
+        survives = Mux(dense, ~complement, (stage(m, "chosen", chosen) ^ complement) & nonzero)
 
         fields = {name: leaving[name] for name, _ in element_layout(self.config)}
         fields["keep"] = leaving.keep & survives

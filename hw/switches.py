@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Module, Mux, Signal
+from amaranth import Cat, Module, Signal
 from amaranth.lib import stream
 from amaranth.lib.wiring import In, Out
 
@@ -12,12 +12,13 @@ from .interfaces import RESULT_FLAGS, Block, result_layout, survivor_layout, wor
 from .pipeline import flow, stage
 
 
-class CompressSwitch(Block):
-    """Sends a compress job's survivors to the encoder, and its units to the packer."""
+class JobSwitch(Block):
+    """Sends survivors to the lanes, the encoder or the statistics, and results to the packer."""
 
     survivors: stream.Interface
     to_lanes: stream.Interface
     to_encoder: stream.Interface
+    to_statistics: stream.Interface
     from_lanes: stream.Interface
     from_encoder: stream.Interface
     results: stream.Interface
@@ -31,6 +32,7 @@ class CompressSwitch(Block):
                 "survivors": In(survivors),
                 "to_lanes": Out(survivors),
                 "to_encoder": Out(survivors),
+                "to_statistics": Out(survivors),
                 "from_lanes": In(words),
                 "from_encoder": In(flow(result_layout(config.act_bits))),
                 "results": Out(words),
@@ -40,13 +42,18 @@ class CompressSwitch(Block):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         compress: Signal = stage(m, "compress", self.job.operation == Operation.COMPRESS)
+        linear = stage(m, "linear", self.job.operation == Operation.LINEAR)
+        branches = [(self.to_lanes, linear), (self.to_encoder, compress)]
+        if self.config.has_corrections:
+            branches.append((self.to_statistics, ~linear & ~compress))
+        for sink, chosen in branches:
+            m.d.comb += [
+                sink.valid.eq(self.survivors.valid & chosen),
+                sink.payload.eq(self.survivors.payload),
+            ]
+        m.d.comb += self.survivors.ready.eq(Cat(sink.ready & use for sink, use in branches).any())
         result, unit = self.results.payload, self.from_encoder.payload
         m.d.comb += [
-            self.to_lanes.valid.eq(self.survivors.valid & ~compress),
-            self.to_lanes.payload.eq(self.survivors.payload),
-            self.to_encoder.valid.eq(self.survivors.valid & compress),
-            self.to_encoder.payload.eq(self.survivors.payload),
-            self.survivors.ready.eq(Mux(compress, self.to_encoder.ready, self.to_lanes.ready)),
             self.results.valid.eq(self.from_lanes.valid | self.from_encoder.valid),
             result.eq(self.from_lanes.payload),
         ]

@@ -33,15 +33,21 @@ def last_token_of(job: Any, last_tile: Any) -> Any:
 class TileLoop(Block):
     """Counts through tiles, strips, windows and tokens, a step in three cycles, then stops.
 
-    With ``by_strip`` high the two inner loops run once.
+    With ``by_window`` high the inner loop runs once; with ``by_strip``, the two inner loops do.
     """
 
     o: stream.Interface
+    by_window: Signal
     by_strip: Signal
 
     def __init__(self, config: Config) -> None:
         super().__init__(
-            config, {"o": Out(stream.Signature(place_layout(config))), "by_strip": In(1)}
+            config,
+            {
+                "o": Out(stream.Signature(place_layout(config))),
+                "by_window": In(1),
+                "by_strip": In(1),
+            },
         )
 
     def elaborate(self, platform: Any) -> Module:
@@ -55,17 +61,18 @@ class TileLoop(Block):
         _, last_tile = loop(m, "tile", job.last_tile, step & ends_tile)
         _, last_strip = loop(m, "strip", job.last_strip, step & place.ends_strip)
         window, last_window = loop(m, "window", final_window, walk & place.ends_window)
-        _, last_token = loop(m, "token", last_token_of(job, last_tile), walk)
+        _, last_token = loop(m, "token", last_token_of(job, last_tile), walk & ~self.by_window)
 
         done = Signal()
         with m.If(step & ends_tile & last_tile):
             m.d.sync += done.eq(1)
+        ends_window = last_token | self.by_window | self.by_strip
         m.d.comb += [
             self.o.valid.eq(settled(m, "quiet", step | done, 2)),
             place.window.eq(window),
             place.last_window.eq(last_window),
-            place.ends_window.eq(last_token | self.by_strip),
-            place.ends_strip.eq(last_token & last_window | self.by_strip),
+            place.ends_window.eq(ends_window),
+            place.ends_strip.eq(ends_window & last_window | self.by_strip),
             place.last_strip.eq(last_strip),
             place.last_tile.eq(last_tile),
         ]

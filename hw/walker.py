@@ -76,7 +76,7 @@ class Walker(Block):
             ends_token=ends_token,
             ends_window=ends_token & place.ends_window,
             ends_strip=self.ends_strip,
-            **copy_fields(place, "last_strip", "last_tile"),
+            **copy_fields(place, "last_window", "last_strip", "last_tile"),
         )
         m.d.sync += self.stray.eq(step & ~real & self.i.payload.any())
         return m

@@ -17,9 +17,6 @@ PAGE_BYTES = 4096
 MAX_TOKENS = 65535
 """Tokens in one job."""
 
-PARAMETER_BYTES = 8
-"""One output's bias, scale and shift."""
-
 
 def next_power_of_two(value: int) -> int:
     return 1 << (value - 1).bit_length()
@@ -78,7 +75,7 @@ class Config:
     accumulator_depth: int = 512
     """Sums in each lane's RAM: one half computes while the other drains."""
     weight_depth: int = 512
-    """Words in the weight ring."""
+    """Words in the weight ring; four times as many with sparse-weights."""
     activation_depth: int = 32
     """Chunks of activations that may be read ahead."""
     survivor_depth: int = 512
@@ -144,6 +141,14 @@ class Config:
         return int.from_bytes(hashlib.sha256(text.encode()).digest()[:4], "big")
 
     @property
+    def has_corrections(self) -> bool:
+        return "corrections" in self.units
+
+    @property
+    def has_sparse_weights(self) -> bool:
+        return "sparse-weights" in self.units
+
+    @property
     def has_algebra(self) -> bool:
         return "algebra" in self.units
 
@@ -183,6 +188,11 @@ class Config:
         return max(1, self.row_bytes // self.beat_bytes)
 
     @property
+    def ring_words(self) -> int:
+        """Compressed weights pay off on wide strips, so their unit makes the ring deeper."""
+        return self.weight_depth * (4 if self.has_sparse_weights else 1)
+
+    @property
     def tile_slots(self) -> int:
         """Sums a lane holds for one tile: tokens × slots may not pass this."""
         return self.accumulator_depth // 2
@@ -190,18 +200,13 @@ class Config:
     @property
     def max_slots(self) -> int:
         """Slots in the widest strip: the ring must hold a whole window of its fibers."""
-        return min(self.tile_slots, self.weight_depth // self.window * self.rows_per_word)
+        return min(self.tile_slots, self.ring_words // self.window * self.rows_per_word)
 
     @property
-    def parameter_row_beats(self) -> int:
-        """Beats that hold the output-stage parameters of one slot."""
-        return ceil_div(self.pes * PARAMETER_BYTES, self.beat_bytes)
-
-    @property
-    def max_requantise_slots(self) -> int:
-        """Slots in the widest strip of a job that requantises: its parameters stay on chip."""
-        fitting = 1024 // next_power_of_two(self.pes)
-        return min(self.max_slots, max(fitting, self.rows_per_word))
+    def max_table_slots(self) -> int:
+        """Slots in the widest strip of a job that keeps a table for its outputs on chip."""
+        fitting = self.ring_words * 2 // next_power_of_two(self.pes)
+        return min(self.max_slots, max(fitting, self.rows_per_word, 4))
 
     @property
     def max_layer_slots(self) -> int:
@@ -216,11 +221,11 @@ class Config:
     @property
     def sum_bytes(self) -> int:
         """Size of a raw sum in memory."""
-        return 4 if self.accumulator_bits <= 32 and "corrections" not in self.units else 8
+        return 4 if self.accumulator_bits <= 32 and not self.has_corrections else 8
 
     @property
     def score_bits(self) -> int:
-        return self.act_bits + (16 if "corrections" in self.units else 0)
+        return self.act_bits + (16 if self.has_corrections else 0)
 
     @property
     def code_bits(self) -> int:

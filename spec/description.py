@@ -31,7 +31,7 @@ _DERIVED = (
     "rows_per_word",
     "tile_slots",
     "max_slots",
-    "max_requantise_slots",
+    "max_table_slots",
     "accumulator_bits",
     "sum_bytes",
     "code_bits",

@@ -21,6 +21,8 @@ class Operation(IntEnum):
     LINEAR = 0
     COMPRESS = 1
     ALGEBRA = 2
+    MEAN = 3
+    VARIANCE = 4
 
 
 class Rule(IntEnum):
@@ -42,6 +44,15 @@ class Output(IntEnum):
     RECTIFIED = 2
 
 
+class Correction(IntEnum):
+    """Bits that may be combined."""
+
+    CHANNELS = 1
+    TOKENS = 2
+    ROW_SUMS = 4
+    COMPLEMENT = 8
+
+
 @dataclass(frozen=True)
 class Field:
     """A little-endian unsigned integer in a descriptor."""
@@ -55,7 +66,7 @@ class Field:
 
 _LAYOUT = (
     Field("tag", 0x00, 2, f"Always 0x{DESCRIPTOR_TAG:04X}; the low byte is the layout's version."),
-    Field("operation", 0x02, 1, "Multiply by W, encode X, or combine fibers.", Operation),
+    Field("operation", 0x02, 1, "What the job does.", Operation),
     Field("chained", 0x03, 1, "1 if the job at `next` follows this one."),
     Field("rule", 0x04, 1, "Which activations are kept.", Rule),
     Field("last_rank", 0x05, 1, "n − 1 of n:m."),
@@ -82,9 +93,27 @@ _LAYOUT = (
     Field("output", 0x59, 1, "Raw sums, or bias, scale and saturation, with ReLU or not.", Output),
     Field("x_spare", 0x5A, 1, "Positions that a block of structured X does not store."),
     Field("y_spare", 0x5B, 1, "Positions that a block written by a compress job does not store."),
+    Field("corrections", 0x5C, 1, "The sum of: tables to read, and the complement.", Correction),
+    Field("compressed_weights", 0x5D, 1, "1 if the weight image is compressed."),
+    Field("variance_limit", 0x5E, 2, "The largest scale that a variance job may write."),
+    Field("channel_address", 0x60, 8, "Score factor and shift of each channel."),
+    Field("token_address", 0x68, 8, "Shift, gain and scale of each token."),
+    Field("row_sum_address", 0x70, 8, "The sum of each output's weights."),
+    Field("directory_address", 0x78, 8, "The directory of a compressed weight image."),
 )
 
 FIELDS = {field.name: field for field in _LAYOUT}
+
+
+def operations(config: Config) -> list[Operation]:
+    """What ``config`` can do."""
+    available = {
+        Operation.COMPRESS: not config.dense_only,
+        Operation.ALGEBRA: config.has_algebra,
+        Operation.MEAN: config.has_corrections,
+        Operation.VARIANCE: config.has_corrections,
+    }
+    return [operation for operation in Operation if available.get(operation, True)]
 
 
 def implemented_bits(config: Config) -> dict[str, range]:
@@ -99,6 +128,7 @@ def implemented_bits(config: Config) -> dict[str, range]:
     window_bytes = config.window * config.act_bytes
     bits = {
         "tag": range(16),
+        "operation": up_to(max(operations(config))),
         "chained": up_to(1),
         "next": aligned(DESCRIPTOR_BYTES),
         "x_address": aligned(window_bytes),
@@ -122,7 +152,6 @@ def implemented_bits(config: Config) -> dict[str, range]:
     }
     if not config.dense_only:
         bits |= {
-            "operation": up_to(Operation.ALGEBRA if config.has_algebra else Operation.COMPRESS),
             "rule": up_to(max(Rule)),
             "last_rank": up_to(config.m - 1),
             "last_offset": up_to(config.m - 1),
@@ -132,6 +161,16 @@ def implemented_bits(config: Config) -> dict[str, range]:
             "x_spare": up_to(config.m - 1),
             "y_spare": up_to(config.m - 1),
         }
+    if config.has_corrections:
+        bits |= {
+            "corrections": up_to(max(Correction)),
+            "variance_limit": range(16),
+            "channel_address": aligned(config.beat_bytes),
+            "token_address": aligned(config.beat_bytes),
+            "row_sum_address": aligned(config.beat_bytes),
+        }
+    if config.has_sparse_weights:
+        bits |= {"compressed_weights": up_to(1), "directory_address": aligned(config.beat_bytes)}
     return {name: bits.get(name, range(0)) for name in FIELDS}
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from . import descriptor, layout
 from .config import Config, ceil_div
-from .descriptor import Operation, Output, Rule, Storage
+from .descriptor import Correction, Operation, Output, Rule, Storage
 from .keep import Keep, Threshold, TopN
 
 
@@ -33,22 +33,54 @@ class Operand:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Job:
-    """``Y = P(X) @ W.T``, or with no outputs, ``P(X)`` written in structured form."""
+class Tables:
+    """What the corrections unit reads. A table that is left out is neutral."""
 
+    channel_address: int | None = None
+    token_address: int | None = None
+    row_sum_address: int | None = None
+    complement: bool = False
+
+    def fields(self) -> dict[str, int]:
+        addresses = {
+            Correction.CHANNELS: ("channel_address", self.channel_address),
+            Correction.TOKENS: ("token_address", self.token_address),
+            Correction.ROW_SUMS: ("row_sum_address", self.row_sum_address),
+        }
+        values = {"corrections": Correction.COMPLEMENT * self.complement}
+        for flag, (name, address) in addresses.items():
+            if address is not None:
+                values |= {"corrections": values["corrections"] | flag, name: address}
+        return values
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    """One pass of the engine over X.
+
+    A linear job writes ``P(X) @ W.T`` and a compress job ``P(X)`` in structured form. A mean or
+    variance job writes the token records, each with a new shift or a new scale.
+    """
+
+    operation: Operation = Operation.LINEAR
     x: Operand
     keep: Keep
     tiling: Tiling
     y_address: int
     outputs: int = 0
     w_address: int = 0
+    directory_address: int | None = None
+    """Given if the weights are compressed."""
     output: Output = Output.SUMS
     parameter_address: int = 0
-    y_slots: int | None = None
+    y_slots: int = 0
     """Values that a compress job stores for each block."""
+    tables: Tables = Tables()
+    variance_limit: int = 0
 
     def encode(self, config: Config, next_address: int | None = None) -> bytes:
         values = self._x_fields(config) | self._keep_fields(config) | self._y_fields(config)
+        values |= self.tables.fields() | {"operation": self.operation, "y_address": self.y_address}
         if next_address is not None:
             values |= {"chained": 1, "next": next_address}
         return descriptor.encode(values, config)
@@ -78,17 +110,16 @@ class Job:
                 return {"rule": Rule.DENSE}
 
     def _y_fields(self, config: Config) -> dict[str, int]:
-        if self.y_slots is not None:
-            return {
-                "operation": Operation.COMPRESS,
-                "y_address": self.y_address,
-                "y_spare": config.m - self.y_slots,
-            }
+        if self.operation == Operation.COMPRESS:
+            return {"y_spare": config.m - self.y_slots}
+        if self.operation != Operation.LINEAR:
+            return {"y_stride": layout.token_stride(config), "variance_limit": self.variance_limit}
         slots, strip_slots = layout.layer_slots(config, self.outputs), self.tiling.strip_slots
         return {
             "w_address": self.w_address,
+            "compressed_weights": self.directory_address is not None,
+            "directory_address": self.directory_address or 0,
             "w_stride": layout.w_stride(config, self.outputs),
-            "y_address": self.y_address,
             "y_stride": layout.y_stride(config, self.outputs, self.output != Output.SUMS),
             "output": self.output,
             "parameter_address": self.parameter_address,

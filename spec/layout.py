@@ -10,6 +10,15 @@ from .config import Config, ceil_div, round_up
 PARAMETER = np.dtype([("bias", "<i4"), ("scale", "<i2"), ("shift", "u1"), ("padding", "u1")])
 """One output's parameters. Each slot's are padded to whole beats."""
 
+ROW_SUM = np.dtype("<i4")
+"""The sum of one output's weights. Each slot's are padded to whole beats."""
+
+CHANNEL = np.dtype([("factor", "<u2"), ("shift", "<i2")])
+"""One channel's corrections. The table is padded to whole windows."""
+
+TOKEN = np.dtype([("shift", "<i2"), ("gain", "<u2"), ("scale", "<u2"), ("padding", "<u2")])
+"""One token's corrections, padded to a beat."""
+
 SEGMENT_BYTES = 4
 
 
@@ -20,6 +29,15 @@ def integer_type(size: int) -> np.dtype:
 def layer_slots(config: Config, outputs: int) -> int:
     """Output ``o`` is slot ``o // pes`` of lane ``o % pes``."""
     return ceil_div(outputs, config.pes)
+
+
+def table_row_beats(config: Config, entry_bytes: int) -> int:
+    """Beats for one slot of a table that has an entry for each output."""
+    return ceil_div(config.pes * entry_bytes, config.beat_bytes)
+
+
+def token_stride(config: Config) -> int:
+    return max(TOKEN.itemsize, config.beat_bytes)
 
 
 def x_stride(config: Config, inputs: int) -> int:

@@ -60,6 +60,7 @@ class AlgebraSwitch(Block):
         ]
         with m.If(stage(m, "algebra", self.job.operation == Operation.ALGEBRA)):
             m.d.comb += [
+                multiply.eq(0),
                 multiply.activation.eq(command.activation),
                 multiply.weights.eq(command.weight.replicate(self.config.pes)),
                 multiply.slot.eq(command.slot),

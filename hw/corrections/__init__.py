@@ -1,0 +1,1 @@
+"""The optional ``corrections`` unit. ``spec.corrections`` states its arithmetic."""

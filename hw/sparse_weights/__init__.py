@@ -1,0 +1,1 @@
+"""The optional ``sparse-weights`` unit. ``spec.sparse_weights`` states its format."""
