@@ -1,20 +1,17 @@
 """Runs one layer on the RTL and checks it against the golden model."""
 
 import logging
-import time
-from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..base.errors import CheckError, InputError, MissingToolError
-from ..base.files import StrPath, make_folder
+from ..base.errors import InputError, MissingToolError
+from ..base.files import StrPath
 from ..golden.layer import needed_multiplies
 from ..golden.select import calibrate, magnitudes, prune
 from ..golden.stream import pack_activations
-from ..host.driver import Driver
 from ..host.files import write_array
 from ..host.operands import check_activations, check_keep, check_weights, stored_slots
 from ..spec.config import Config
@@ -22,9 +19,10 @@ from ..spec.descriptor import Storage
 from ..spec.keep import Dense, Keep, Share, Threshold, TopN, parse_keep
 from ..verif.check import check_layer
 from ..verif.conditions import REFERENCE_LATENCY, Conditions
-from ..verif.devices import SIMULATORS, choose_simulator, open_device
+from ..verif.devices import SIMULATORS, choose_simulator
 from .build import Build
 from .operands import Operands, Source, load_operands
+from .running import check_destination, simulated_driver, with_advice
 
 __all__ = ["REFERENCE_LATENCY", "SIMULATORS", "STORAGES", "Simulation", "simulate"]
 
@@ -32,9 +30,6 @@ STORAGES = tuple(storage.name.lower() for storage in Storage)
 
 SLICES = {"verilator": (4, 576, 128), "icarus": (2, 576, 128), "amaranth": (2, 192, 64)}
 """Tokens, inputs and outputs of the bundled layer that a slow simulator runs by default."""
-
-PROGRESS_SECONDS = 5
-MEMORY_END = 64 << 30
 
 log = logging.getLogger(__name__)
 
@@ -105,7 +100,7 @@ def simulate(
     storage = _resolve_storage(storage, compress_activations, rule)
     _check_job(config, operands, rule, storage)
     if out is not None:
-        _check_destination(Path(out), inputs=(x, w))
+        check_destination(Path(out), inputs=(x, w))
     simulator = choose_simulator(sim, verilog_only=build.verilog_path is not None)
 
     sliced = simulator in SLICES and all(given is None for given in (x, tokens, out))
@@ -115,17 +110,8 @@ def simulate(
     if simulator in SLICES:
         _explain_slowness(simulator, sliced, needed // config.pes)
 
-    advice = f"Seed {seed}; " + (
-        f"the waveforms are in {waves}" if waves else "add --waves waves.vcd to record waveforms"
-    )
-    room = min(MEMORY_END, 1 << config.addr_bits) - conditions.memory_base
-    try:
-        with open_device(build, simulator, **asdict(conditions) | {"memory_bytes": room}) as device:
-            device.on_progress = _progress(needed // config.pes)
-            driver = Driver(device, config)
-            run = check_layer(driver, operands.x, operands.w, keep=rule, storage=storage)
-    except CheckError as error:
-        raise CheckError(f"{error}. {advice}") from error
+    with simulated_driver(build, simulator, conditions, needed // config.pes) as driver:
+        run = check_layer(driver, operands.x, operands.w, keep=rule, storage=storage)
 
     y, counters = operands.result(run.y), asdict(run.counters)
     if out is not None and not run.mismatch:
@@ -133,7 +119,7 @@ def simulate(
     stalls = [name for name in counters if name.startswith("stall_")]
     return Simulation(
         match=not run.mismatch,
-        mismatch=run.mismatch and f"{run.mismatch}. {advice}",
+        mismatch=run.mismatch and with_advice(run.mismatch, conditions),
         simulator=simulator,
         build=build,
         layer=operands.origin,
@@ -188,17 +174,6 @@ def _check_job(config: Config, operands: Operands, keep: Keep, storage: str) -> 
             pack_activations(prune(operands.x, keep), config, storage, 1, slots)
 
 
-def _check_destination(out: Path, inputs: tuple[Source | None, ...]) -> None:
-    """Finds out before the run, which may be long, that its result has nowhere to go."""
-    make_folder(out.parent)
-    if not out.exists():
-        return
-    if not out.is_file():
-        raise InputError(f"--out {out}: it is not a regular file")
-    if any(isinstance(source, str | Path) and out.samefile(source) for source in inputs):
-        raise InputError(f"--out {out} would overwrite an input")
-
-
 def _explain_slowness(simulator: str, sliced: bool, cycles: int) -> None:
     try:
         choose_simulator("compiled")
@@ -211,15 +186,3 @@ def _explain_slowness(simulator: str, sliced: bool, cycles: int) -> None:
         log.info(
             "%s is slow, and this job takes %s cycles or more. %s", simulator, f"{cycles:,}", remedy
         )
-
-
-def _progress(least_cycles: int) -> Callable[[int], None]:
-    shown = time.monotonic()
-
-    def show(cycles: int) -> None:
-        nonlocal shown
-        if time.monotonic() - shown >= PROGRESS_SECONDS:
-            shown = time.monotonic()
-            log.info("simulated %s cycles of at least %s", f"{cycles:,}", f"{least_cycles:,}")
-
-    return show

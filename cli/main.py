@@ -21,8 +21,12 @@ from ..base.errors import FiberloomError, InputError
 COMMANDS = {
     "generate": "write an engine's Verilog, C header, JSON description and FuseSoC core",
     "simulate": "run one layer on the RTL and check it against the golden model",
+    "einsum": "run a sparse tensor expression on the RTL and check it",
     "synth": "report area and timing on an FPGA",
     "capture": "save one layer of a language model, with its real inputs",
+    "evaluate": "measure a language model's quality under a pattern, a method or a recipe",
+    "tune": "choose a pattern and a method for each matrix of a language model",
+    "run": "generate text with a language model's linear layers on the engine",
     "doctor": "show which tools were found, and how to get the rest",
 }
 

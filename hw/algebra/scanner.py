@@ -34,23 +34,25 @@ class Scanner(wiring.Component):
         offered, found = self.i.payload, self.o.payload
         mask = data_register(len(offered.mask), "mask")
         last = Signal(init=1)
-        earlier = Cat(mask[:bit].any() for bit in range(len(mask)))
+        above_lowest = Signal.like(mask)
+        m.d.comb += above_lowest.eq(Cat(mask[:bit].any() for bit in range(len(mask))))
+        several_offered, _ = _two_and_three(m, "offered", offered.mask)
+        _, several_after_this = _two_and_three(m, "held", mask)
         with m.If(self.o.ready):
             m.d.sync += [
                 self.o.valid.eq(self.i.valid | ~last),
-                mask.eq(Mux(last, offered.mask, mask & earlier)),
-                last.eq(
-                    Mux(last, ~(self.i.valid & _at_least(offered.mask)[2]), ~_at_least(mask)[3])
-                ),
+                mask.eq(Mux(last, offered.mask, mask & above_lowest)),
+                last.eq(~Mux(last, self.i.valid & several_offered, several_after_this)),
             ]
-        lowest = mask & ~earlier
-        index = Cat(
-            Cat(bit for place, bit in enumerate(lowest) if place >> digit & 1).any()
+        lowest = Signal.like(mask)
+        places = (
+            sum(1 << place for place in range(len(mask)) if place >> digit & 1)
             for digit in range(len(found.index))
         )
         m.d.comb += [
             self.i.ready.eq(self.o.ready & last),
-            found.index.eq(index),
+            lowest.eq(mask & ~above_lowest),
+            found.index.eq(Cat((lowest & with_digit).any() for with_digit in places)),
             found.set.eq(mask.any()),
             found.last.eq(last),
             found.data.eq(stage(m, "data", offered.data, self.i.ready)),
@@ -58,9 +60,16 @@ class Scanner(wiring.Component):
         return m
 
 
-def _at_least(bits: Any) -> list[Any]:
-    """Whether at least 0, 1, 2 and 3 of the bits are set: a tree, with no adder."""
-    if len(bits) == 1:
-        return [Const(1), bits, Const(0), Const(0)]
-    low, high = _at_least(bits[: len(bits) // 2]), _at_least(bits[len(bits) // 2 :])
-    return [Cat(low[part] & high[n - part] for part in range(n + 1)).any() for n in range(4)]
+def _two_and_three(m: Module, name: str, bits: Any) -> tuple[Any, Any]:
+    """Whether at least two, and three, bits are set. Folds the word in half, with no adder."""
+    counts = [bits, Const(0, len(bits)), Const(0, len(bits))]
+    while (width := len(counts[0])) > 1:
+        half = (width + 1) // 2
+        low, high = [count[:half] for count in counts], [count[half:] for count in counts]
+        counts = [Signal(half, name=f"{name}_{least}_in_{half}") for least in (1, 2, 3)]
+        m.d.comb += [
+            counts[0].eq(low[0] | high[0]),
+            counts[1].eq(low[1] | high[1] | low[0] & high[0]),
+            counts[2].eq(low[2] | high[2] | low[1] & high[0] | low[0] & high[1]),
+        ]
+    return counts[1], counts[2]

@@ -1,0 +1,62 @@
+"""What the commands that run jobs on a simulated engine have in common."""
+
+import logging
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+
+from ..base.errors import CheckError, InputError
+from ..base.files import make_folder
+from ..host.driver import Driver
+from ..verif.conditions import Conditions
+from ..verif.devices import open_device
+from .build import Build
+
+PROGRESS_SECONDS = 5
+MEMORY_END = 64 << 30
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def simulated_driver(
+    build: Build, simulator: str, conditions: Conditions, least_cycles: int | None = None
+) -> Iterator[Driver]:
+    """A driver on all the memory that the build can address. A failure says how to look into it."""
+    room = min(MEMORY_END, 1 << build.config.addr_bits) - conditions.memory_base
+    goal = f" of at least {least_cycles:,}" if least_cycles else ""
+    shown = time.monotonic()
+
+    def show(cycles: int) -> None:
+        nonlocal shown
+        if time.monotonic() - shown >= PROGRESS_SECONDS:
+            shown = time.monotonic()
+            log.info("simulated %s cycles%s", f"{cycles:,}", goal)
+
+    try:
+        with open_device(build, simulator, **asdict(conditions) | {"memory_bytes": room}) as device:
+            device.on_progress, shown = show, time.monotonic()
+            yield Driver(device, build.config)
+    except CheckError as error:
+        raise CheckError(with_advice(str(error), conditions)) from error
+
+
+def with_advice(failure: str, conditions: Conditions) -> str:
+    waves = conditions.waves
+    advice = (
+        f"the waveforms are in {waves}" if waves else "add --waves waves.vcd to record waveforms"
+    )
+    return f"{failure}. Seed {conditions.seed}; {advice}"
+
+
+def check_destination(out: Path, inputs: Iterable[object]) -> None:
+    """Finds out before the run, which may be long, that its result has nowhere to go."""
+    make_folder(out.parent)
+    if not out.exists():
+        return
+    if not out.is_file():
+        raise InputError(f"--out {out}: it is not a regular file")
+    if any(isinstance(source, str | Path) and out.samefile(source) for source in inputs):
+        raise InputError(f"--out {out} would overwrite an input")
