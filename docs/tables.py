@@ -9,7 +9,7 @@ from pathlib import Path
 
 from fiberloom.base.files import write_text
 from fiberloom.spec.config import Config
-from fiberloom.spec.descriptor import FIELDS, implemented_bits
+from fiberloom.spec.description import descriptor_layouts
 from fiberloom.spec.presets import PRESETS
 from fiberloom.spec.registers import FAULT_MEANINGS, REGISTERS
 
@@ -51,14 +51,21 @@ def faults() -> str:
     return markdown(("Code", "Fault", "Meaning"), rows)
 
 
-def descriptor() -> str:
-    implemented, rows = implemented_bits(Config()), []
-    for f in FIELDS.values():
+def layout(kind: str, config: Config, build: str) -> str:
+    rows = []
+    for f, bits in descriptor_layouts(config)[kind].items():
         values = ", ".join(f"{value.value} `{value.name}`" for value in f.values or ())
         meaning = f"{f.doc} {values}." if values else f.doc
-        bits = span(implemented[f.name])
-        rows.append((f"`0x{f.offset:02X}`", str(f.size), f"`{f.name}`", bits, meaning))
-    return markdown(("Offset", "Bytes", "Field", "Bits in the default build", "Meaning"), rows)
+        rows.append((f"`0x{f.offset:02X}`", str(f.size), f"`{f.name}`", span(bits), meaning))
+    return markdown(("Offset", "Bytes", "Field", f"Bits {build}", "Meaning"), rows)
+
+
+def descriptor() -> str:
+    return layout("descriptor", Config(), "in the default build")
+
+
+def algebra_descriptor() -> str:
+    return layout("algebra_descriptor", Config(units=("algebra",)), "with `--with algebra`")
 
 
 def presets() -> str:
@@ -70,7 +77,8 @@ def presets() -> str:
 
 
 TABLES = {
-    table.__name__: table for table in (registers, register_fields, faults, descriptor, presets)
+    table.__name__: table
+    for table in (registers, register_fields, faults, descriptor, algebra_descriptor, presets)
 }
 MARKED = re.compile(r"(<!-- table: (\w+) -->\n).*?(<!-- end table -->)", re.DOTALL)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from . import descriptor, registers
 from .config import UNITS, Config
-from .description import derived_values
+from .description import derived_values, descriptor_layouts
 
 
 def render_header(config: Config, name: str) -> str:
@@ -20,7 +20,7 @@ def render_header(config: Config, name: str) -> str:
         *_build(config, f"{prefix}_BUILD"),
         *_registers(config, prefix),
         *_faults(prefix),
-        *_descriptor(config, name),
+        *_descriptors(config, name),
         "",
         "#endif",
     ]
@@ -57,16 +57,25 @@ def _faults(prefix: str) -> Iterator[str]:
         yield _define(f"{prefix}_FAULT", fault.name, f"{fault.value}u")
 
 
-def _descriptor(config: Config, name: str) -> Iterator[str]:
-    prefix, size = name.upper(), descriptor.DESCRIPTOR_BYTES
-    fields = sorted(descriptor.FIELDS.values(), key=lambda field: field.offset)
-    yield from _section("A job. It is little-endian, and its address is a multiple of its size.")
-    yield _define(prefix, "descriptor_bytes", f"{size}u")
+def _descriptors(config: Config, name: str) -> Iterator[str]:
+    prefix, layouts = name.upper(), descriptor_layouts(config)
+    yield from _section("A job is little-endian, and its address is a multiple of its size.")
+    yield _define(prefix, "descriptor_bytes", f"{descriptor.DESCRIPTOR_BYTES}u")
     yield _define(prefix, "descriptor_tag", f"0x{descriptor.DESCRIPTOR_TAG:04X}u")
+    for field in dict.fromkeys(field for layout in layouts.values() for field in layout):
+        if field.values:
+            yield from _section(f"Values of {field.name}.")
+            for value in field.values:
+                yield _define(f"{prefix}_{field.name}", value.name, f"{value.value}u")
+    for kind, layout in layouts.items():
+        yield from _structure(f"{name}_{kind}", layout)
+
+
+def _structure(name: str, layout: dict[descriptor.Field, range]) -> Iterator[str]:
+    size, end = descriptor.DESCRIPTOR_BYTES, 0
     yield ""
-    yield f"struct {name}_descriptor {{"
-    end = 0
-    for field in fields:
+    yield f"struct {name} {{"
+    for field in layout:
         yield from _reserved(end, field.offset)
         yield from _comment(field.doc, indent="    ")
         yield f"    uint{8 * field.size}_t {field.name};"
@@ -74,17 +83,11 @@ def _descriptor(config: Config, name: str) -> Iterator[str]:
     yield from _reserved(end, size)
     yield "};"
     yield from _section("Fails to compile if the structure has been padded.")
-    fits = f"sizeof(struct {name}_descriptor) == {size}"
-    yield f"typedef char {name}_descriptor_size_check[{fits} ? 1 : -1];"
-    for field in fields:
-        if field.values:
-            yield from _section(f"Values of {field.name}.")
-            for value in field.values:
-                yield _define(f"{prefix}_{field.name}", value.name, f"{value.value}u")
+    yield f"typedef char {name}_size_check[sizeof(struct {name}) == {size} ? 1 : -1];"
     yield from _section("The bits of each field that this build implements. Others must be zero.")
-    for key, bits in descriptor.implemented_bits(config).items():
+    for field, bits in layout.items():
         mask = (1 << len(bits)) - 1 << bits.start
-        yield _define(f"{prefix}_DESCRIPTOR", f"{key}_mask", f"UINT64_C(0x{mask:X})")
+        yield _define(name, f"{field.name}_mask", f"UINT64_C(0x{mask:X})")
 
 
 def _reserved(start: int, stop: int) -> Iterator[str]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..base.errors import InputError
 from ..base.files import read_text
-from . import descriptor, registers
+from . import algebra, descriptor, registers
 from .config import Config
 from .names import check_name
 
@@ -56,9 +56,22 @@ def derived_values(config: Config) -> dict[str, int]:
     return {name: getattr(config, name) for name in _DERIVED}
 
 
+def descriptor_layouts(config: Config) -> dict[str, dict[descriptor.Field, range]]:
+    """Each form of descriptor that a build takes: its fields in order, and their usable bits."""
+    bits = descriptor.implemented_bits(config)
+    forms = {"descriptor": (list(descriptor.FIELDS.values()), bits)}
+    if config.has_algebra:
+        common = [descriptor.FIELDS[name] for name in algebra.COMMON_FIELDS]
+        fields = [*common, *algebra.FIELDS.values()]
+        forms["algebra_descriptor"] = (fields, bits | algebra.implemented_bits(config))
+    return {
+        kind: {field: bits[field.name] for field in sorted(fields, key=lambda field: field.offset)}
+        for kind, (fields, bits) in forms.items()
+    }
+
+
 def render_description(config: Config, name: str, verilog: str) -> str:
     constants = registers.build_registers(config)
-    implemented = descriptor.implemented_bits(config)
     description = {
         "format": DESCRIPTION_FORMAT,
         **_VERSIONS,
@@ -75,13 +88,13 @@ def render_description(config: Config, name: str, verilog: str) -> str:
             {"name": fault.name.lower(), "code": fault.value, "doc": meaning}
             for fault, meaning in registers.FAULT_MEANINGS.items()
         ],
-        "descriptor": {
-            "bytes": descriptor.DESCRIPTOR_BYTES,
-            "tag": descriptor.DESCRIPTOR_TAG,
-            "fields": [
-                _describe_field(field, implemented[field.name])
-                for field in descriptor.FIELDS.values()
-            ],
+        **{
+            kind: {
+                "bytes": descriptor.DESCRIPTOR_BYTES,
+                "tag": descriptor.DESCRIPTOR_TAG,
+                "fields": [_describe_field(field, bits) for field, bits in layout.items()],
+            }
+            for kind, layout in descriptor_layouts(config).items()
         },
     }
     return json.dumps(description, indent=2, ensure_ascii=False) + "\n"

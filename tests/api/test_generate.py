@@ -7,9 +7,9 @@ import sys
 import pytest
 import yaml
 
-from fiberloom.api.build import Config, resolve_build
+from fiberloom.api.build import UNITS, Config, resolve_build
 from fiberloom.api.generate import generate
-from fiberloom.spec import descriptor
+from fiberloom.spec import algebra, descriptor
 from fiberloom.spec.c_header import render_header
 from fiberloom.spec.registers import REGISTERS
 
@@ -70,13 +70,16 @@ def test_the_core_names_the_files_and_the_top_module(files):
     assert target["toplevel"] == "Mine"
 
 
-def test_c_lays_out_a_descriptor_as_python_does(need_tool, tmp_path):
+@pytest.mark.parametrize(
+    ("kind", "module"), [("descriptor", descriptor), ("algebra_descriptor", algebra)]
+)
+def test_c_lays_out_a_descriptor_as_python_does(need_tool, tmp_path, kind, module):
     """Two headers meet in one strict C99 file, which sets every bit that its build implements."""
-    config = Config(addr_bits=40)
+    config = Config(addr_bits=40, units=UNITS)
     (tmp_path / "a.h").write_text(render_header(config, "a"), encoding="ascii")
     (tmp_path / "b.h").write_text(render_header(Config(dense_only=True, pes=5), "b"))
     stores = "".join(
-        f"job.{name} = A_DESCRIPTOR_{name.upper()}_MASK;" for name in descriptor.FIELDS
+        f"job.{name} = A_{kind.upper()}_{name.upper()}_MASK;" for name in module.FIELDS
     )
     (tmp_path / "main.c").write_text(f"""
         #include "a.h"
@@ -84,7 +87,7 @@ def test_c_lays_out_a_descriptor_as_python_does(need_tool, tmp_path):
         #include "a.h"
         #include <stdio.h>
         int main(void) {{
-            static struct a_descriptor job;
+            static struct a_{kind} job;
             {stores}
             job.tag = A_DESCRIPTOR_TAG;
             for (unsigned i = 0; i < sizeof job; i++) printf("%02x", ((uint8_t *)&job)[i]);
@@ -95,9 +98,10 @@ def test_c_lays_out_a_descriptor_as_python_does(need_tool, tmp_path):
         }}\n""")
     need_tool("cc").run(*STRICT, "main.c", "-o", "main", cwd=tmp_path, timeout=120)
     job, *numbers = subprocess.check_output(tmp_path / "main", text=True).split()
-    implemented = descriptor.implemented_bits(config)
+    implemented = module.implemented_bits(config)
     ones = {name: sum(1 << bit for bit in bits) for name, bits in implemented.items()}
-    del ones["tag"]
-    assert job == descriptor.encode(ones, config).hex()
+    ones["tag"] = descriptor.DESCRIPTOR_TAG
+    fields = descriptor.FIELDS | module.FIELDS
+    assert job == descriptor.pack(ones, fields, {"tag": range(16)} | implemented).hex()
     offsets = [REGISTERS["status"].offset, REGISTERS["cycles"].offset + 4]
     assert list(map(int, numbers)) == [*offsets, 5, 5]
