@@ -23,10 +23,12 @@ from numpy.lib import format as npy
 
 from ..base.errors import InputError
 from ..base.files import StrPath, write_bytes
+from ..golden.two_four import expand_two_four
 
 MAX_ARRAY_BYTES = 4 << 30
 CAPTURE_KEY, CAPTURE_VERSION = "fiberloom_capture", "1"
 
+_TWO_FOUR = ("values", "indices")
 _DAMAGE = (ValueError, EOFError, TokenError, zipfile.BadZipFile, zlib.error, RuntimeError)
 
 
@@ -64,9 +66,12 @@ def read_arrays(
 ) -> tuple[dict[str, np.ndarray], dict[str, str]]:
     """Arrays by name, with bfloat16 widened to float32, and the file's metadata.
 
-    Of a file with several arrays, only those in ``names`` are read.
+    Of a file with several arrays, only those in ``names`` are read. If ``w`` is among them, it
+    may be stored as the ``values`` and ``indices`` of NVIDIA's 2:4 form.
     """
     metadata: dict[str, str] = {}
+    if wants_weights := names is not None and "w" in names:
+        names = [*(names or ()), *_TWO_FOUR]
     with reading(path), open(path, "rb") as file:
         kind, size = _kind(file), file.seek(0, io.SEEK_END)
         file.seek(0)
@@ -78,7 +83,12 @@ def read_arrays(
             arrays = _read_npz(file, names)
         else:
             raise InputError("not a .npy, .npz or .safetensors file" if size else "empty file")
-    return {name: _widen(array) for name, array in arrays.items()}, metadata
+        arrays = {name: _widen(array) for name, array in arrays.items()}
+        if wants_weights and "w" not in arrays and not arrays.keys().isdisjoint(_TWO_FOUR):
+            if not arrays.keys() >= set(_TWO_FOUR):
+                raise InputError("2:4 weights need both values and indices")
+            arrays["w"] = expand_two_four(*map(arrays.pop, _TWO_FOUR))
+    return arrays, metadata
 
 
 def is_array_file(path: StrPath) -> bool:
