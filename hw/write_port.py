@@ -65,7 +65,7 @@ class WritePort(wiring.Component):
                 "bus": Out(wiring.Signature(axi.write_members(config))),
                 "window": In(window_signature(config)),
                 "stop": In(1),
-                "idle": Out(1),
+                "idle": Out(1, init=1),
                 "finished": Out(1),
                 "beat": Out(1),
                 "window_fault": Out(fault_signature(config)),
