@@ -66,23 +66,29 @@ def resolve_build(
     *,
     preset: str | None = None,
     config_file: StrPath | None = None,
+    recipe: StrPath | None = None,
     build_dir: StrPath | None = None,
     defaults: Mapping[str, Any] | None = None,
     **settings: Any,
 ) -> Build:
     """The build that the build flags describe: ``resolve_build(pattern="2:4", pes=8)``.
 
-    ``settings`` win over ``config_file``, that over ``preset``, and that over a command's own
-    ``defaults``. ``build_dir`` is a folder that ``generate`` wrote, or the ``.json`` in it; no
-    other setting may contradict it.
+    ``settings`` win over ``config_file``, that over ``preset``, that over what ``recipe`` needs,
+    and that over a command's own ``defaults``. ``build_dir`` is a folder that ``generate`` wrote,
+    or the ``.json`` in it; no other setting may contradict it.
     """
     asked = {
         **(preset_settings(preset) if preset is not None else {}),
         **(read_settings(config_file) if config_file is not None else {}),
         **parse_settings(settings),
     }
+    fallback = parse_settings(defaults or {})
+    if recipe is not None:
+        from ..host.recipe import read_recipe
+
+        fallback |= parse_settings(read_recipe(recipe).build)
     if build_dir is None:
-        return Build(Config(**{**parse_settings(defaults or {}), **asked}))
+        return Build(Config(**{**fallback, **asked}))
     build = _load(Path(build_dir))
     for key, value in asked.items():
         built = getattr(build.config, key)

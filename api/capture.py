@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..base.errors import InputError
-from ..base.files import StrPath, make_folder
+from ..base.files import StrPath
 from ..golden.quantise import quantise
 from ..host.files import Layer, write_capture
 from .extras import require_extra
+from .running import check_destination
 
 DEFAULT_TOKENS = 64
 
@@ -54,7 +55,7 @@ def capture(
     if len(ids) < (tokens or 1):
         raise InputError(f"{text} is too short: it has {len(ids)} tokens, not {tokens or 'one'}")
     checkpoint.check_length(len(ids), "--tokens")
-    make_folder(Path(out).parent)
+    check_destination(Path(out), [text])
 
     loaded = checkpoint.load(working_bytes=checkpoint.forward_bytes(len(ids)))
     matrix = find_matrix(loaded, name)

@@ -1,6 +1,10 @@
-"""The arguments of every command that loads a language model."""
+"""The arguments that the commands for language models share."""
 
 import argparse
+from typing import Any
+
+from ..api.sparsity import Options, model_defaults
+from .options import add_build_flags, build_from
 
 
 def add_model_flags(parser: argparse.ArgumentParser) -> None:
@@ -11,3 +15,33 @@ def add_model_flags(parser: argparse.ArgumentParser) -> None:
         default="auto",
         help="float32, bfloat16 or float16 (default: float32 up to 2B parameters, then bfloat16)",
     )
+
+
+def add_window_flags(parser: argparse.ArgumentParser, windows: int) -> None:
+    add = parser.add_argument
+    add("--windows", type=int, default=windows, metavar="W", help=f"of text (default {windows})")
+    add("--window-tokens", type=int, metavar="T", help="default 512, or a shorter model context")
+
+
+def add_sparsity_flags(parser: argparse.ArgumentParser) -> None:
+    """Adds the flags that :func:`sparsity_from` reads, the build's among them."""
+    add = parser.add_argument_group("sparsity", "Or give --recipe.").add_argument
+    add(
+        "--keep",
+        metavar="K",
+        help="dense, n:m, threshold:T, P%% or top:P%% (default: the build's pattern)",
+    )
+    add("--decode-keep", metavar="K", help="another rule for the tokens after the prompt")
+    add("--method", metavar="A+B", help="a score and corrections, such as amber+var (default act)")
+    add("--calibration", metavar="F", help="text for s-pts, l-pts, ls, permute and wanda")
+    add("--weight-sparsity", metavar="S", help="prune the weights too: N:M, or zeros such as 75%%")
+    add("--weight-score", metavar="NAME", help="how: magnitude (default) or wanda")
+    add("--compress-weights", action="store_true", help="have the engine skip zero weights")
+    add_build_flags(parser, **model_defaults())
+
+
+def sparsity_from(args: argparse.Namespace) -> dict[str, Any]:
+    """The keyword arguments that ``evaluate`` and ``run`` share."""
+    args.build_defaults = model_defaults(args.keep, args.decode_keep)
+    names = (*Options.__annotations__, "calibration", "device", "dtype")
+    return {name: getattr(args, name) for name in names} | {"build": build_from(args)}

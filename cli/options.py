@@ -29,7 +29,7 @@ def add_build_flags(parser: argparse.ArgumentParser, **defaults: Any) -> None:
     config = Config(**defaults)
     shown = {**config.as_dict(), "pattern": f"{config.n}:{config.m}"}
     parser.set_defaults(build_defaults=defaults)
-    add = parser.add_argument_group("build", "Flags win over --config, and it over --preset.")
+    add = parser.add_argument_group("build", "Flags win, then --config, --preset and --recipe.")
     for name, (metavar, text) in _VALUE_FLAGS.items():
         flag = "--" + name.replace("_", "-")
         add.add_argument(flag, metavar=metavar, help=f"{text} (default {shown[name]})")
@@ -47,6 +47,7 @@ def add_build_flags(parser: argparse.ArgumentParser, **defaults: Any) -> None:
     )
     add.add_argument("--config", metavar="F.toml", help="the same settings from a file")
     add.add_argument("--preset", metavar="NAME", help=f"one of {', '.join(PRESETS)}")
+    add.add_argument("--recipe", metavar="F", help="a recipe from tune, and the build it needs")
     add.add_argument("--build", metavar="DIR", help="use exactly the Verilog that generate wrote")
 
 
@@ -57,6 +58,7 @@ def build_from(args: argparse.Namespace) -> Build:
     return resolve_build(
         preset=args.preset,
         config_file=args.config,
+        recipe=args.recipe,
         build_dir=args.build,
         defaults=args.build_defaults,
         **{name: value for name, value in flags.items() if value is not None},

@@ -47,11 +47,19 @@ def needed_multiplies(
     corrections: Corrections | None = None,
 ) -> int:
     """Non-zero survivors × outputs. ``dense`` skips nothing, so there zeros count too."""
+    counts = survivor_counts(x, keep=keep, act_bits=act_bits, corrections=corrections)
+    return int(counts.sum()) * outputs
+
+
+def survivor_counts(
+    x: np.ndarray, *, keep: Keep, act_bits: int, corrections: Corrections | None = None
+) -> np.ndarray:
+    """For each channel, the tokens that send it to the multipliers."""
     corrections = corrections or Corrections()
     if isinstance(keep, Dense) and not corrections.complement:
-        return x.size * outputs
+        return np.full(x.shape[1], len(x), np.int64)
     kept = survivors(shifted(x, corrections, act_bits), keep, corrections)
-    return int(np.count_nonzero(kept)) * outputs
+    return np.count_nonzero(kept, axis=0).astype(np.int64)
 
 
 def token_shifts(x: np.ndarray, corrections: Corrections) -> np.ndarray | None:

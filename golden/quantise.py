@@ -14,14 +14,18 @@ def saturate(values: np.ndarray, bits: int) -> np.ndarray:
     return np.clip(values, -largest(bits) - 1, largest(bits))
 
 
-def quantise(array: np.ndarray, bits: int) -> tuple[np.ndarray, np.ndarray]:
+def quantise(
+    array: np.ndarray, bits: int, reach: np.ndarray | float = 0.0
+) -> tuple[np.ndarray, np.ndarray]:
     """Integers and scales with ``array ≈ ints * scales[..., None]``.
 
     A row's largest magnitude becomes 127 or 32767, and halves round to even. The integers are
-    int8 or int16, the scales float64; a row of zeros has the scale 1.
+    int8 or int16, the scales float64; a row of zeros has the scale 1. ``reach`` leaves
+    headroom: the integers of a row then span at least this magnitude.
     """
     values = np.array(array, dtype=np.float64, order="C")
-    peak = np.maximum(values.max(axis=-1, initial=0), -values.min(axis=-1, initial=0))[..., None]
+    peak = np.maximum(values.max(axis=-1, initial=0), -values.min(axis=-1, initial=0))
+    peak = np.maximum(peak, reach)[..., None]
     if not np.isfinite(peak).all():
         raise InputError("cannot quantise an array that holds NaN or infinity")
     peak[peak == 0] = largest(bits)

@@ -7,7 +7,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from .matrices import Matrix, decoder
+from ..spec.config import ceil_div
+from .matrices import Matrix, decoder, find_matrices
+from .progress import counting
+
+SAMPLE_TOKENS = 1024
 
 
 class _Captured(Exception):
@@ -31,6 +35,37 @@ def watching(
                 )
             )
         yield
+
+
+def sample_bytes(matrices: dict[str, Matrix]) -> int:
+    """A bound on the memory that :func:`sample_inputs` takes."""
+    return 4 * SAMPLE_TOKENS * sum(matrix.shape[1] for matrix in matrices.values())
+
+
+def sample_inputs(model: Any, windows: torch.Tensor) -> dict[str, np.ndarray]:
+    """For every matrix, ``[tokens, in]``: an even sample of its inputs, for calibration.
+
+    A window's first token is left out: it is the attention sink, and unlike any other.
+    """
+    step = ceil_div(windows.numel(), SAMPLE_TOKENS)
+    pieces: dict[str, list[np.ndarray]] = {}
+    # Projections that read the same tensor, as q, k and v do, share one sample.
+    source: dict[str, str] = {}
+    last: tuple[torch.Tensor | None, str] = None, ""
+
+    def record(matrix: Matrix, x: torch.Tensor, _y: torch.Tensor) -> None:
+        nonlocal last
+        if x is not last[0]:
+            last = x, matrix.name
+            pieces.setdefault(matrix.name, []).append(to_numpy(x[0, 1::step]).copy())
+        source[matrix.name] = last[1]
+
+    matrices = find_matrices(model)
+    with torch.no_grad(), watching(matrices.values(), record):
+        for window in counting(windows, "sampling the inputs: window"):
+            decoder(model)(input_ids=window[None].to(model.device), use_cache=False)
+    samples = {name: np.concatenate(pieces.pop(name)) for name in list(pieces)}
+    return {name: samples[source[name]] for name in matrices}
 
 
 def layer_inputs(model: Any, matrix: Matrix, ids: torch.Tensor) -> np.ndarray:

@@ -1,5 +1,7 @@
 """The matrices that the engine multiplies: the linear layers of a model's decoder blocks."""
 
+import hashlib
+import re
 from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any
@@ -28,6 +30,12 @@ class Matrix:
     def weight(self) -> torch.Tensor:
         """``[out, in]``."""
         return self.module.weight.T if isinstance(self.module, Conv1D) else self.module.weight
+
+    @property
+    def place(self) -> tuple[int, str]:
+        """Its block, and its projection within the block: ``(3, "mlp.up_proj")``."""
+        _, block, projection = re.split(r"\.(\d+)\.", self.name, maxsplit=1)
+        return int(block), projection
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -63,11 +71,22 @@ def find_matrices(model: Any) -> dict[str, Matrix]:
     """The decoder's linear layers by name, in the model's order."""
     check_architecture(getattr(model, "config", None))
     inside = set(decoder(model).modules())
-    return {
+    matrices = {
         name: Matrix(name, module)
         for name, module in model.named_modules()
         if isinstance(module, nn.Linear | Conv1D) and module in inside
     }
+    if not matrices:
+        raise InputError("the decoder has no plain linear layers; if it is on the engine, remove()")
+    return matrices
+
+
+def fingerprint(matrices: dict[str, Matrix]) -> str:
+    """Tells checkpoints of one shape apart. It hashes signs, which no ``--dtype`` changes."""
+    digest = hashlib.sha256()
+    for matrix in matrices.values():
+        digest.update(torch.signbit(matrix.weight[:16]).cpu().numpy().tobytes())
+    return digest.hexdigest()[:16]
 
 
 def find_matrix(model: Any, name: str) -> Matrix:

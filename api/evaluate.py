@@ -1,0 +1,94 @@
+"""``evaluate``: a model's quality under a pattern and a method, or a recipe."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Unpack
+
+from ..base.errors import InputError
+from ..base.files import StrPath
+from .build import Build
+from .extras import require_extra
+from .sparsify import load_sparsified
+from .sparsity import Options, Sparsity
+
+DEFAULT_WINDOWS = 4
+
+
+@dataclass(frozen=True)
+class TaskScore:
+    accuracy: float
+    stderr: float
+    items: int
+    metrics: dict[str, float]
+    """All that the harness reports."""
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    model: str
+    sparsity: str
+    arithmetic: str
+    """``integer`` or ``float``."""
+    perplexity: float | None
+    """None without a text."""
+    tokens: int
+    density: float
+    tasks: dict[str, TaskScore]
+    build: Build
+
+
+def evaluate(
+    model: StrPath,
+    *,
+    text: StrPath | None = None,
+    calibration: StrPath | None = None,
+    in_float: bool = False,
+    windows: int = DEFAULT_WINDOWS,
+    window_tokens: int | None = None,
+    tasks: Sequence[str] = (),
+    tasks_dir: StrPath | None = None,
+    limit: int | None = None,
+    device: str = "cpu",
+    dtype: str = "auto",
+    **options: Unpack[Options],
+) -> Evaluation:
+    """Perplexity over the first ``windows`` windows of ``text``, and accuracy on ``tasks``.
+
+    Tasks come from the hub, or from ``<task>.jsonl`` files in ``tasks_dir``. ``limit`` takes the
+    first items of each.
+    """
+    if text is None and not tasks and tasks_dir is None:
+        raise InputError("nothing to measure: give --text, --tasks or both")
+    if limit is not None and limit < 1:
+        raise InputError(f"--limit {limit}: must be at least 1")
+    sparsity = Sparsity.choose(
+        options, "float" if in_float else "golden", calibrated=calibration is not None
+    )
+    with_tasks = bool(tasks) or tasks_dir is not None
+    require_extra("tasks" if with_tasks else "llm")
+    from ..llm.checkpoint import Checkpoint
+    from ..llm.perplexity import perplexity, token_losses
+    from ..llm.tasks import BATCH_TOKENS, load_tasks, score_task
+    from ..llm.text import read_windows
+
+    checkpoint = Checkpoint(model, device=device, dtype=dtype)
+    tokenizer = checkpoint.tokenizer
+    ids = None if text is None else read_windows(checkpoint, text, windows, window_tokens)
+    loaded = load_tasks(tasks, tasks_dir, limit) if with_tasks else {}
+    longest = max(0 if ids is None else ids.shape[1], BATCH_TOKENS if loaded else 0)
+    with load_sparsified(checkpoint, sparsity, calibration, longest) as sparse:
+        losses = None if ids is None else token_losses(sparse.model, ids)
+        scores = {name: score_task(sparse.model, tokenizer, task) for name, task in loaded.items()}
+    return Evaluation(
+        model=checkpoint.name,
+        sparsity=str(sparsity),
+        arithmetic="float" if in_float else "integer",
+        perplexity=None if losses is None else perplexity(losses),
+        tokens=0 if ids is None else ids.numel(),
+        density=sparse.density,
+        tasks={
+            name: TaskScore(score.accuracy, score.stderr, len(score.correct), score.metrics)
+            for name, score in scores.items()
+        },
+        build=sparsity.build,
+    )

@@ -1,0 +1,148 @@
+"""``run``: greedy generation with every linear layer on the engine."""
+
+import hashlib
+import logging
+from dataclasses import asdict, astuple, dataclass, field
+from pathlib import Path
+from typing import Any, Unpack
+
+import numpy as np
+
+from ..base.errors import InputError
+from ..base.files import StrPath
+from ..host.controller import Counters
+from ..host.files import write_array
+from .build import Build
+from .extras import require_extra
+from .running import check_destination
+from .sparsify import load_sparsified
+from .sparsity import Options, Sparsity
+
+DEFAULT_TOKENS = 8
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Cost:
+    """From the engine's counters. ``decoder_cycles`` leaves out the LM head, which is dense."""
+
+    cycles: int
+    decoder_cycles: int
+    macs: int
+    bytes_read: int
+    bytes_written: int
+
+
+@dataclass(frozen=True)
+class Step:
+    token_id: int
+    text: str
+    cost: Cost | None
+    """On ``rtl``. The first step's includes the whole prompt."""
+
+
+@dataclass(frozen=True, eq=False)
+class Generation:
+    model: str
+    sparsity: str
+    backend: str
+    prompt_tokens: int
+    text: str
+    """The new text alone."""
+    steps: list[Step]
+    density: float
+    build: Build
+    logits: np.ndarray = field(repr=False)
+    """float32 ``[steps, vocabulary]``."""
+
+    @property
+    def token_ids(self) -> list[int]:
+        return [step.token_id for step in self.steps]
+
+    @property
+    def cost(self) -> Cost | None:
+        """Of all the steps."""
+        costs = [astuple(step.cost) for step in self.steps if step.cost]
+        return Cost(*map(sum, zip(*costs, strict=True))) if costs else None
+
+    def as_dict(self) -> dict[str, Any]:
+        def flat(cost: Cost | None) -> dict[str, int]:
+            return asdict(cost) if cost else {}
+
+        names = ("model", "sparsity", "backend", "prompt_tokens", "token_ids", "text", "density")
+        return {
+            **{name: getattr(self, name) for name in names},
+            "logits_sha256": hashlib.sha256(self.logits.tobytes()).hexdigest(),
+            **flat(self.cost),
+            "steps": [
+                {"token_id": step.token_id, "text": step.text, **flat(step.cost)}
+                for step in self.steps
+            ],
+            "build": self.build,
+        }
+
+
+def run(
+    model: StrPath,
+    *,
+    prompt: str,
+    tokens: int = DEFAULT_TOKENS,
+    calibration: StrPath | None = None,
+    backend: str = "golden",
+    logits: StrPath | None = None,
+    device: str = "cpu",
+    dtype: str = "auto",
+    **options: Unpack[Options],
+) -> Generation:
+    """Continues ``prompt`` by ``tokens`` tokens, or to the model's end-of-text token.
+
+    Norms, attention and activation functions stay on the host. ``logits`` is a file to write.
+    """
+    if tokens < 1:
+        raise InputError(f"--tokens {tokens}: must be at least 1")
+    if not prompt:
+        raise InputError("--prompt is empty")
+    if any("\ud800" <= character <= "\udfff" for character in prompt):
+        raise InputError("--prompt is not valid UTF-8")
+    sparsity = Sparsity.choose(options, backend, calibrated=calibration is not None)
+    require_extra("llm")
+    from ..llm.checkpoint import Checkpoint
+    from ..llm.generation import greedy
+
+    checkpoint = Checkpoint(model, device=device, dtype=dtype)
+    tokenizer = checkpoint.tokenizer
+    if not (ids := tokenizer(prompt, verbose=False).input_ids):
+        raise InputError("--prompt has no tokens")
+    checkpoint.check_length(len(ids) + tokens, "--prompt and --tokens")
+    if logits is not None:
+        check_destination(Path(logits), [calibration, options.get("recipe")])
+
+    steps, rows, spent = [], [], Cost(0, 0, 0, 0, 0)
+    with load_sparsified(checkpoint, sparsity, calibration, len(ids)) as sparse:
+        log.info("reading the prompt's %d tokens", len(ids))
+        for token, row in greedy(sparse.model, ids, tokens):
+            cost = None
+            if sparsity.backend == "rtl":
+                before, spent = spent, _cost(sparse.counters, sparse.decoder_counters)
+                cost = Cost(*(a - b for a, b in zip(astuple(spent), astuple(before), strict=True)))
+            steps.append(Step(token, tokenizer.decode([token]), cost))
+            rows.append(row)
+            log.info("token %d of %d: %r", len(steps), tokens, steps[-1].text)
+    if logits is not None:
+        write_array(logits, np.stack(rows), "logits")
+    return Generation(
+        model=checkpoint.name,
+        sparsity=str(sparsity),
+        backend=sparsity.backend,
+        prompt_tokens=len(ids),
+        text=tokenizer.decode([step.token_id for step in steps], skip_special_tokens=True),
+        steps=steps,
+        density=sparse.density,
+        build=sparsity.build,
+        logits=np.stack(rows),
+    )
+
+
+def _cost(whole: Counters, decoder: Counters) -> Cost:
+    return Cost(whole.cycles, decoder.cycles, whole.macs, whole.bytes_read, whole.bytes_written)

@@ -1,0 +1,187 @@
+"""What a model is asked to run: a pattern and a method, or a recipe. Checked without PyTorch."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, TypedDict
+
+from ..base.errors import InputError
+from ..base.files import StrPath
+from ..golden.methods import Method, Plan, Rule, TopShare, parse_rule
+from ..golden.pruning import parse_sparsity
+from ..host.operands import check_keep
+from ..host.recipe import Recipe, read_recipe
+from ..spec.keep import Dense, Share, TopN
+from .build import Build, resolve_build
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from ..llm.matrices import Matrix
+
+WEIGHT_SCORES = ("magnitude", "wanda")
+BACKENDS = ("float", "golden", "rtl")
+
+
+def model_defaults(*keeps: str | None) -> dict[str, Any]:
+    """Build settings for whole models: 16-bit activations, and blocks that fit ``keeps``."""
+    rules = [parse_rule(keep) for keep in keeps if keep is not None]
+    wide = any(isinstance(rule, TopN) and rule.m > 16 for rule in rules)
+    return {"act_bits": 16, **({"n": 16, "m": 32} if wide else {})}
+
+
+def model_build(*keeps: str | None, recipe: StrPath | None = None) -> Build:
+    return resolve_build(defaults=model_defaults(*keeps), recipe=recipe)
+
+
+class Options(TypedDict, total=False):
+    """The keyword arguments that ``sparsify``, ``evaluate`` and ``run`` share, as their flags."""
+
+    keep: str | None
+    decode_keep: str | None
+    method: str | None
+    recipe: StrPath | None
+    weight_sparsity: str | None
+    weight_score: str | None
+    compress_weights: bool
+    build: Build | None
+
+
+@dataclass(frozen=True)
+class Sparsity:
+    """One plan for every matrix, or a recipe, with a build and a back end that can run it."""
+
+    source: Plan | Recipe
+    overlay: dict[str, Any]
+    """Fields that every plan takes on top."""
+    wanda: bool
+    backend: str
+    build: Build
+
+    @classmethod
+    def choose(cls, options: Options, backend: str, *, calibrated: bool) -> "Sparsity":
+        """``calibrated`` says whether there is text to calibrate on."""
+        if unknown := options.keys() - Options.__annotations__.keys():
+            raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+        backend = _word("--backend", backend, BACKENDS)
+        score = _word("--weight-score", options.get("weight_score") or "magnitude", WEIGHT_SCORES)
+        keeps = options.get("keep"), options.get("decode_keep")
+        build = options.get("build") or model_build(*keeps, recipe=options.get("recipe"))
+        source, overlay = _source(options, build), _overlay(options)
+        chosen = cls(source, overlay, score == "wanda", backend, build)
+        plans = [replace(plan, **overlay) for plan in chosen._listed()]
+        if chosen.wanda and not plans[0].weight_keep:
+            raise InputError("--weight-score wanda needs --weight-sparsity")
+        if chosen.needs_calibration and not calibrated:
+            raise InputError(f"{chosen} is fitted on text: give --calibration")
+        chosen._check_rules(plan.rule(decoding) for plan in plans for decoding in (False, True))
+        pruning = [plan for plan in plans if {plan.rule(), plan.rule(True)} != {Dense()}]
+        units = {unit for plan in pruning for unit in plan.method.units}
+        if options.get("compress_weights"):
+            units.add("sparse-weights")
+        return replace(chosen, build=build.with_units(*sorted(units)))
+
+    @property
+    def needs_calibration(self) -> bool:
+        return self.wanda or self._is_unfitted
+
+    def check_model(self, matrices: "Mapping[str, Matrix]") -> None:
+        """Needs no weights, so it can come before they are loaded."""
+        if isinstance(self.source, Recipe):
+            self.source.check_shapes({name: matrix.shape for name, matrix in matrices.items()})
+        limit = self.build.config.max_inputs
+        for name, matrix in matrices.items():
+            if self.backend != "float" and matrix.shape[1] > limit:
+                raise InputError(
+                    f"{name} has {matrix.shape[1]:,} inputs, and the build takes {limit:,}: "
+                    "raise --max-inputs"
+                )
+
+    def plans(self, model: Any, calibration: "Tensor | None") -> dict[str, Plan]:
+        """A plan for every matrix. ``calibration`` is token ids, ``[windows, tokens]``."""
+        from ..llm.calibration import calibrate_model
+        from ..llm.matrices import find_matrices, fingerprint
+
+        matrices = find_matrices(model)
+        self.check_model(matrices)
+        if isinstance(self.source, Recipe):
+            self.source.check_fingerprint(fingerprint(matrices))
+            plans = {name: entry.plan for name, entry in self.source.matrices.items()}
+        else:
+            plans = dict.fromkeys(matrices, self.source)
+        plans = {name: replace(plan, **self.overlay) for name, plan in plans.items()}
+        if calibration is None or not self.needs_calibration:
+            return plans
+        return calibrate_model(
+            model, plans, calibration, methods=self._is_unfitted, wanda=self.wanda
+        )
+
+    def __str__(self) -> str:
+        plan = replace(self._listed()[0], **self.overlay)
+        if isinstance(self.source, Recipe):
+            parts = ["recipe"]
+        else:
+            plain = plan.keep == Dense() and plan.method == Method()
+            parts = ["dense" if plain else f"{plan.keep} {plan.method}"]
+        if "decode_keep" in self.overlay:
+            parts.append(f"{plan.decode_keep} in decode")
+        if isinstance(plan.rule(), TopShare) or isinstance(plan.rule(True), TopShare):
+            parts.append("software only")
+        if plan.weight_keep:
+            parts.append(f"weights {plan.weight_keep} by {WEIGHT_SCORES[self.wanda]}")
+        return ", ".join(parts)
+
+    @property
+    def _is_unfitted(self) -> bool:
+        return isinstance(self.source, Plan) and bool(self.source.method.vectors)
+
+    def _listed(self) -> list[Plan]:
+        if isinstance(self.source, Plan):
+            return [self.source]
+        return [entry.plan for entry in self.source.matrices.values()]
+
+    def _check_rules(self, rules: Iterable[Rule]) -> None:
+        for rule in dict.fromkeys(rules):
+            if isinstance(rule, TopShare) and self.backend == "rtl":
+                raise InputError(
+                    f"--keep {rule} is software only; the engine's nearest rule is the threshold "
+                    f"--keep {rule.percent:g}%"
+                )
+            if not isinstance(rule, Share | TopShare):
+                check_keep(rule, self.build.config)
+            elif self.build.config.dense_only:
+                raise InputError(f"--keep {rule}: a --dense-only build runs only dense")
+
+
+def _source(options: Options, build: Build) -> Plan | Recipe:
+    keep, words, config = options.get("keep"), options.get("method"), build.config
+    if (recipe := options.get("recipe")) is not None:
+        if keep is not None or words is not None:
+            raise InputError("a recipe sets each pattern and method: drop --keep and --method")
+        return read_recipe(recipe)
+    native = Dense() if config.dense_only else TopN(config.n, config.m)
+    rule = native if keep is None else parse_rule(keep)
+    if words is not None and words.strip().lower() == "wt":
+        if not isinstance(rule, TopN | Share | TopShare):
+            raise InputError(f"--keep {rule}: with wt give n:m or a share, such as 50%")
+        return Plan(
+            keep=Dense(), weight_keep=rule if isinstance(rule, TopN) else TopShare(rule.percent)
+        )
+    method = Method() if words is None else Method.parse(words)
+    if method.score == "fisher":
+        raise InputError("the fisher score needs gradients: `fiberloom tune` puts it in a recipe")
+    return Plan(keep=rule, method=method)
+
+
+def _overlay(options: Options) -> dict[str, Any]:
+    overlay = {}
+    if (keep := options.get("decode_keep")) is not None:
+        overlay["decode_keep"] = parse_rule(keep)
+    if (sparsity := options.get("weight_sparsity")) is not None:
+        overlay["weight_keep"] = parse_sparsity(sparsity)
+    return overlay
+
+
+def _word(flag: str, typed: str, choices: tuple[str, ...]) -> str:
+    if (word := typed.strip().lower()) not in choices:
+        raise InputError(f"{flag} {typed}: choose from {', '.join(choices)}")
+    return word

@@ -1,0 +1,54 @@
+"""``fiberloom evaluate``."""
+
+import argparse
+
+from ..api.evaluate import DEFAULT_WINDOWS, evaluate
+from .model_options import add_model_flags, add_sparsity_flags, add_window_flags, sparsity_from
+from .output import emit, table
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_model_flags(parser)
+    add = parser.add_argument
+    add("--text", metavar="F", help="measure perplexity on this text")
+    add_window_flags(parser, DEFAULT_WINDOWS)
+    add("--float", action="store_true", help="floating point, not the engine's integer arithmetic")
+    add(
+        "--tasks",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="A,B",
+        help="of arc_easy, boolq, piqa, winogrande and ifeval",
+    )
+    add("--tasks-dir", metavar="DIR", help="read TASK.jsonl from here, not from the hub")
+    add("--limit", type=int, metavar="N", help="the first N items of each task")
+    add_sparsity_flags(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    result = evaluate(
+        args.model,
+        text=args.text,
+        in_float=args.float,
+        windows=args.windows,
+        window_tokens=args.window_tokens,
+        tasks=[name for names in args.tasks for name in names.split(",")],
+        tasks_dir=args.tasks_dir,
+        limit=args.limit,
+        **sparsity_from(args),
+    )
+    summary = [
+        ("model", result.model),
+        ("build", result.build),
+        ("sparsity", result.sparsity),
+        ("arithmetic", result.arithmetic),
+        ("density", f"{result.density:.4f}"),
+    ]
+    if result.perplexity is not None:
+        summary.append(("perplexity", f"{result.perplexity:.2f} over {result.tokens:,} tokens"))
+    scores = [
+        (name, f"{100 * score.accuracy:.1f} %", f"{100 * score.stderr:.1f} %", score.items)
+        for name, score in result.tasks.items()
+    ]
+    emit(args, result, table(summary), table(scores, ("task", "accuracy", "std. error", "items")))

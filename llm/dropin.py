@@ -1,0 +1,103 @@
+"""Puts a Hugging Face model's linear layers on the engine, and takes them off again."""
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from typing import Any, Literal, Self
+
+from ..base.errors import InputError
+from ..golden.backend import GoldenBackend
+from ..golden.methods import Plan
+from ..host.controller import Counters
+from ..host.driver import Driver
+from ..spec.config import Config
+from ..spec.keep import Dense
+from .backend import DriverBackend
+from .batch import Batch
+from .layers import EngineLinear, FloatLinear, IntegerLinear
+from .matrices import Matrix, find_matrices
+from .progress import counting
+
+
+class Sparsified:
+    """A model whose linear layers follow ``plans``, until :meth:`remove` or the end of a ``with``.
+
+    On an integer back end the LM head runs there too, dense. ``resources`` closes on removal.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        plans: Mapping[str, Plan],
+        config: Config,
+        backend: Literal["float", "golden"] | Driver,
+        resources: ExitStack | None = None,
+    ) -> None:
+        self.model, self.config = model, config
+        self.layers: dict[str, EngineLinear] = {}
+        self._undo = resources or ExitStack()
+        self._decoder, self._head = (
+            DriverBackend(backend)
+            if isinstance(backend, Driver)
+            else GoldenBackend(config.act_bits)
+            for _ in range(2)
+        )
+        try:
+            self._install(plans, in_float=backend == "float")
+        except BaseException:
+            self.remove()
+            raise
+
+    @property
+    def density(self) -> float:
+        """Of the decoder's linear layers, weighted by size, over the tokens so far."""
+        layers = self.layers.values()
+        total = sum(layer.matrix.size for layer in layers)
+        return round(sum(layer.density * layer.matrix.size for layer in layers) / total, 9)
+
+    @property
+    def decoder_counters(self) -> Counters:
+        """What the device has counted so far in the decoder's layers."""
+        return _counters(self._decoder)
+
+    @property
+    def counters(self) -> Counters:
+        """What the device has counted so far, the LM head included."""
+        return _counters(self._decoder) + _counters(self._head)
+
+    def remove(self) -> None:
+        """Puts the model's own layers back."""
+        self._undo.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.remove()
+
+    def _install(self, plans: Mapping[str, Plan], in_float: bool) -> None:
+        model, config, batch = self.model, self.config, Batch()
+        for matrix in counting(list(find_matrices(model).values()), "preparing matrix"):
+            plan = plans[matrix.name]
+            if in_float:
+                layer = FloatLinear(matrix, plan, batch, config)
+            else:
+                layer = IntegerLinear(matrix, plan, batch, config, self._decoder)
+            self.layers[matrix.name] = self._replace(layer)
+        if not in_float and model.get_output_embeddings() is not None:
+            head = Matrix("lm_head", model.get_output_embeddings())
+            self._replace(IntegerLinear(head, Plan(keep=Dense()), Batch(), config, self._head))
+        hook = model.base_model.register_forward_pre_hook(batch.observe, with_kwargs=True)
+        self._undo.callback(hook.remove)
+
+    def _replace(self, layer: EngineLinear) -> EngineLinear:
+        path, _, name = layer.matrix.name.rpartition(".")
+        parent = self.model.get_submodule(path)
+        setattr(parent, name, layer)
+        self._undo.callback(setattr, parent, name, layer.matrix.module)
+        return layer
+
+
+def _counters(backend: DriverBackend | GoldenBackend) -> Counters:
+    if not isinstance(backend, DriverBackend):
+        raise InputError("only the rtl back end has counters")
+    return backend.counters

@@ -1,0 +1,116 @@
+"""A model as lm-evaluation-harness asks for one.
+
+Unlike the harness's own adapter it masks padding, which a method must not see, and it reads a
+question once for all of its choices.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from lm_eval.api.model import TemplateLM
+from torch.nn.utils.rnn import pad_sequence
+
+from .batch import caches
+from .generation import greedy
+from .progress import counting
+
+Tokens = tuple[int, ...]
+
+
+class HarnessModel(TemplateLM):
+    def __init__(self, model: Any, tokenizer: Any, batch_tokens: int) -> None:
+        super().__init__()
+        self.model, self.tokenizer, self._batch_tokens = model, tokenizer, batch_tokens
+        self._context = model.config.get_text_config().max_position_embeddings
+
+    @property
+    def eot_token_id(self) -> int:
+        return self.tokenizer.eos_token_id
+
+    def tok_encode(
+        self, string: str, add_special_tokens: bool | None = None, **_: Any
+    ) -> list[int]:
+        special = add_special_tokens is not False
+        return self.tokenizer(string, add_special_tokens=special, verbose=False).input_ids
+
+    def loglikelihood(self, requests: list[Any], disable_tqdm: bool = True) -> list[Any]:
+        return super().loglikelihood(requests, disable_tqdm)
+
+    def loglikelihood_rolling(self, requests: list[Any], disable_tqdm: bool = True) -> list[float]:
+        raise NotImplementedError("none of the supported tasks scores whole documents")
+
+    def generate_until(self, requests: list[Any], disable_tqdm: bool = True) -> list[str]:
+        """Greedy answers, to the end-of-text token. A chat model gets its template."""
+        answers = []
+        for request in counting(requests, "answering prompt"):
+            prompt, settings = request.args
+            if chat := bool(self.tokenizer.chat_template):
+                prompt = self.tokenizer.apply_chat_template(
+                    [{"role": "user", "content": prompt}],
+                    add_generation_prompt=True,
+                    tokenize=False,
+                )
+            tokens = min(settings["max_gen_toks"], self._context // 2)
+            ids = self.tok_encode(prompt, add_special_tokens=not chat)[tokens - self._context :]
+            answer = [token for token, _ in greedy(self.model, ids, tokens)]
+            answers.append(self.tokenizer.decode(answer, skip_special_tokens=True))
+        return answers
+
+    def _loglikelihood_tokens(self, requests: list[Any], **_: Any) -> list[tuple[float, bool]]:
+        pairs, choices = [], {}
+        for _text, context, ending in requests:
+            ending = tuple(ending[: self._context - 1]) or (self.eot_token_id,)
+            pairs.append((tuple(context[len(ending) - self._context :]), ending))
+            choices.setdefault(pairs[-1][0], []).append(ending)
+        scores = {}
+        for contexts in counting(list(self._batches(choices)), "scoring batch"):
+            scores |= self._score({context: choices[context] for context in contexts})
+        return [scores[pair] for pair in pairs]
+
+    def _batches(self, choices: dict[Tokens, list[Tokens]]) -> Iterator[list[Tokens]]:
+        batch, size = [], 0
+        for context in sorted(choices, key=len):
+            tokens = len(context) + len(choices[context]) * max(map(len, choices[context]))
+            if batch and size + tokens > self._batch_tokens:
+                yield batch
+                batch, size = [], 0
+            batch.append(context)
+            size += tokens
+        yield batch
+
+    @torch.no_grad()
+    def _score(self, choices: dict[Tokens, list[Tokens]]) -> dict[Any, tuple[float, bool]]:
+        """The contexts run as a prefill, and their endings continue from its cache."""
+        ids, mask = self._padded(list(choices), "left")
+        start = self._forward(ids, mask, logits_to_keep=1)
+        pairs = [(context, ending) for context in choices for ending in choices[context]]
+        owners = [row for row, endings in enumerate(choices.values()) for _ in endings]
+        logits = [start.logits[row] for row in owners]
+        if longer := [index for index, (_, ending) in enumerate(pairs) if len(ending) > 1]:
+            rows = torch.tensor([owners[index] for index in longer], device=ids.device)
+            ids, more = self._padded([pairs[index][1][:-1] for index in longer], "right")
+            for cache in caches(start).values():
+                cache.reorder_cache(rows)
+            mask = torch.cat([mask[rows], more], dim=1)
+            rest = self._forward(ids, mask, **caches(start)).logits
+            for index, row, real in zip(longer, rest, more.sum(1), strict=True):
+                logits[index] = torch.cat([logits[index], row[:real]])
+        return {pair: _likelihood(row, pair[1]) for pair, row in zip(pairs, logits, strict=True)}
+
+    def _forward(self, ids: torch.Tensor, mask: torch.Tensor, **more: Any) -> Any:
+        positions = (mask.cumsum(1) - 1).clamp(min=0)[:, -ids.shape[1] :]
+        return self.model(
+            input_ids=ids, attention_mask=mask, position_ids=positions, use_cache=True, **more
+        )
+
+    def _padded(self, rows: list[Tokens], side: str) -> tuple[torch.Tensor, torch.Tensor]:
+        tensors = [torch.tensor(row, device=self.model.device) for row in rows]
+        ids = pad_sequence(tensors, batch_first=True, padding_value=-1, padding_side=side)
+        return ids.clamp(min=0), (ids >= 0).long()
+
+
+def _likelihood(logits: torch.Tensor, ending: Tokens) -> tuple[float, bool]:
+    targets = torch.tensor(ending, device=logits.device)
+    loss = torch.nn.functional.cross_entropy(logits.float(), targets, reduction="sum")
+    return -loss.item(), bool((logits.argmax(-1) == targets).all())

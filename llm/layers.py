@@ -1,0 +1,90 @@
+"""The modules that take the place of a model's linear layers."""
+
+from typing import Any
+
+import torch
+from torch import nn
+
+from ..golden.backend import Backend
+from ..golden.float_method import FloatMethod, Outcome
+from ..golden.integer_method import IntegerMethod
+from ..golden.methods import Plan, Rule
+from ..spec.config import Config
+from .batch import Batch
+from .capture import to_numpy
+from .matrices import Matrix
+
+
+def float_method(matrix: Matrix, plan: Plan, act_bits: int) -> FloatMethod:
+    """The method on PyTorch tensors. The plan's vectors may be tensors that are being trained."""
+
+    def lift(array: Any, like: torch.Tensor) -> torch.Tensor:
+        return torch.as_tensor(array, dtype=like.dtype, device=like.device)
+
+    return FloatMethod(to_numpy(matrix.weight), plan, act_bits, to_numpy, lift)
+
+
+class EngineLinear(nn.Module):
+    """A linear layer under a plan. It shares the parameters of the layer that it replaces."""
+
+    def __init__(self, matrix: Matrix, plan: Plan, batch: Batch) -> None:
+        super().__init__()
+        self.matrix, self.plan, self._batch = matrix, plan, batch
+        self.weight, self.bias = matrix.module.weight, matrix.module.bias
+        self._tokens, self._density_sum = 0, 0.0
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        rows, outputs = x.reshape(-1, x.shape[-1]), self.matrix.shape[0]
+        jobs = self._batch.jobs(x, not self.plan.is_tokenwise(self._batch.decoding))
+        if jobs is None:
+            y = self._job(rows)
+        else:
+            y = rows.new_zeros(len(rows), outputs)
+            for job in jobs:
+                y[job] = self._job(rows[job])
+        return (y if self.bias is None else y + self.bias).view(*x.shape[:-1], outputs)
+
+    @property
+    def density(self) -> float:
+        """The mean over the tokens so far. Before any, a threshold counts as dense."""
+        if not self._tokens:
+            return self.plan.density(self.matrix.shape, decoding=False, measured=1.0)
+        return self._density_sum / self._tokens
+
+    def extra_repr(self) -> str:
+        outputs, inputs = self.matrix.shape
+        return f"{inputs} → {outputs}, {self.plan.keep}, {self.plan.method}"
+
+    def _job(self, x: torch.Tensor) -> torch.Tensor:
+        decoding = self._batch.decoding
+        outcome = self._multiply(x, self.plan.rule(decoding))
+        self._tokens += len(x)
+        self._density_sum += len(x) * self.plan.density(self.matrix.shape, decoding, outcome.share)
+        return torch.as_tensor(outcome.y, dtype=x.dtype, device=x.device)
+
+    def _multiply(self, x: torch.Tensor, rule: Rule) -> Outcome:
+        raise NotImplementedError
+
+
+class FloatLinear(EngineLinear):
+    """Gradients reach the weights and the kept activations; the selection itself has none."""
+
+    def __init__(self, matrix: Matrix, plan: Plan, batch: Batch, config: Config) -> None:
+        super().__init__(matrix, plan, batch)
+        self.method = float_method(matrix, plan, config.act_bits)
+
+    def _multiply(self, x: torch.Tensor, rule: Rule) -> Outcome:
+        return self.method(x.float(), self.matrix.weight, rule)
+
+
+class IntegerLinear(EngineLinear):
+    """Runs on the golden model or a device, with the weights as they were when it was made."""
+
+    def __init__(
+        self, matrix: Matrix, plan: Plan, batch: Batch, config: Config, backend: Backend
+    ) -> None:
+        super().__init__(matrix, plan, batch)
+        self.method = IntegerMethod(to_numpy(matrix.weight), plan, config, backend)
+
+    def _multiply(self, x: torch.Tensor, rule: Rule) -> Outcome:
+        return self.method(to_numpy(x), rule)

@@ -1,0 +1,152 @@
+"""The paper's five tasks, built and scored by lm-evaluation-harness.
+
+The harness is an extra of its own, so it is imported only once a task is asked for.
+"""
+
+import io
+import logging
+from collections.abc import Sequence
+from contextlib import redirect_stderr, redirect_stdout
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+
+from ..base.errors import InputError
+from ..base.files import StrPath
+from .task_files import read_items
+
+DEFINITIONS = {
+    "arc_easy": "arc/arc_easy.yaml",
+    "boolq": "super_glue/boolq/default.yaml",
+    "piqa": "piqa/piqa.yaml",
+    "winogrande": "winogrande/default.yaml",
+    "ifeval": "ifeval/ifeval.yaml",
+}
+BATCH_TOKENS = 1024
+PUNKT_CHECKS = {"length_constraints:number_sentences", "change_case:capital_word_frequency"}
+"""IFEval's instructions whose check needs NLTK's sentence data."""
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Score:
+    correct: list[bool]
+    """By item. For IFEval, whether every instruction of the prompt was strictly followed."""
+    metrics: dict[str, float]
+
+    @property
+    def accuracy(self) -> float:
+        return float(np.mean(self.correct))
+
+    @property
+    def stderr(self) -> float:
+        return (self.accuracy * (1 - self.accuracy) / max(1, len(self.correct) - 1)) ** 0.5
+
+
+def load_tasks(names: Sequence[str], folder: StrPath | None, limit: int | None) -> dict[str, Any]:
+    """The harness's tasks, cut to ``limit`` items. With no names, all that ``folder`` has."""
+    words = [name.strip().lower().replace("-", "_") for name in names if name.strip()]
+    for word in words:
+        if word not in DEFINITIONS:
+            raise InputError(
+                f"--tasks {word}: choose from {', '.join(DEFINITIONS)}; "
+                "a folder of local copies goes in --tasks-dir"
+            )
+    if not words and folder is not None:
+        words = [name for name in DEFINITIONS if Path(folder, f"{name}.jsonl").exists()]
+    if not words:
+        raise InputError(
+            f"no task to run: name one, or put TASK.jsonl in --tasks-dir {folder or ''}"
+        )
+    return {word: _load(word, folder, limit) for word in dict.fromkeys(words)}
+
+
+def score_task(model: Any, tokenizer: Any, task: Any) -> Score:
+    from lm_eval.evaluator import evaluate
+
+    from .harness import HarnessModel
+
+    name = task.config.task
+    log.info("%s: %d items", name, len(task.eval_docs))
+    # The harness draws progress bars of its own that cannot be turned off.
+    with redirect_stderr(io.StringIO()):
+        tasks: Any = {"tasks": {name: task}}
+        report: Any = evaluate(
+            HarnessModel(model, tokenizer, BATCH_TOKENS), tasks, bootstrap_iters=0
+        )
+    key = "prompt_level_strict_acc" if name == "ifeval" else "acc"
+    metrics = {
+        metric.removesuffix(",none"): float(value)
+        for metric, value in report["results"][name].items()
+        if metric.endswith(",none") and "stderr" not in metric
+    }
+    return Score([bool(sample[key]) for sample in report["samples"][name]], metrics)
+
+
+def _load(name: str, folder: StrPath | None, limit: int | None) -> Any:
+    import datasets
+    import lm_eval.tasks
+    from lm_eval.api.task import ConfigurableTask
+    from lm_eval.tasks._yaml_loader import load_yaml
+
+    has_punkt = name != "ifeval" or _import_ifeval()
+    config = load_yaml(Path(lm_eval.tasks.__file__).parent / DEFINITIONS[name])
+    split = config.get("test_split") or config["validation_split"]
+    if folder is None:
+        items, prompts = _download(name, config, split), {}
+    else:
+        items, prompts = read_items(Path(folder, f"{name}.jsonl"), name)
+    items = items[:limit]
+    if not has_punkt:
+        items = _without_punkt(items)
+    try:
+        data = datasets.DatasetDict({split: datasets.Dataset.from_list(items)})
+        splits = {"training_split": None, "validation_split": None, "test_split": split}
+        source = {"custom_dataset": lambda **_: data, "num_fewshot": 0}
+        return ConfigurableTask(config=config | splits | source | prompts)
+    except Exception as error:
+        raise InputError(f"--tasks {name}: the harness cannot use these items: {error}") from error
+
+
+def _download(name: str, config: dict[str, Any], split: str) -> list[dict[str, Any]]:
+    import datasets
+
+    try:
+        rows: Any = datasets.load_dataset(
+            config["dataset_path"], config["dataset_name"], split=split
+        )
+    except Exception as error:
+        raise InputError(
+            f"--tasks {name}: cannot fetch {config['dataset_path']} from the hub "
+            f"({type(error).__name__}); check the connection, or give local copies with --tasks-dir"
+        ) from error
+    return rows.to_list()
+
+
+def _import_ifeval() -> bool:
+    """Imports IFEval's checks, which would otherwise download data. True if NLTK has it."""
+    import nltk
+
+    with patch.object(nltk, "download"), redirect_stdout(io.StringIO()):
+        import_module("lm_eval.tasks.ifeval.instructions_util")
+    try:
+        return bool(nltk.data.find("tokenizers/punkt_tab"))
+    except LookupError:
+        return False
+
+
+def _without_punkt(items: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    usable = [item for item in items if PUNKT_CHECKS.isdisjoint(item["instruction_id_list"])]
+    if len(usable) < len(items):
+        log.warning(
+            "ifeval: leaving out %d of %d prompts, whose checks need data that "
+            "`python -m nltk.downloader punkt_tab` installs",
+            len(items) - len(usable),
+            len(items),
+        )
+    return usable

@@ -1,0 +1,151 @@
+"""Checkpoints as users bring them, and ``capture``."""
+
+import json
+import shutil
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import psutil
+import pytest
+import torch
+from huggingface_hub.errors import GatedRepoError
+
+from fiberloom.host.files import read_layer
+from fiberloom.llm import checkpoint
+from fiberloom.llm.checkpoint import Checkpoint
+from fiberloom.llm.matrices import find_matrices, fingerprint
+from fiberloom.llm.text import read_tokens
+
+
+@pytest.mark.parametrize(("kind", "layer"), [("llama", "1.mlp.up_proj"), ("gpt2", "1.mlp.c_fc")])
+def test_capture_saves_what_the_layer_gets(
+    cli, saved, tiny, tokenizer, text, tmp_path, kind, layer
+):
+    out = tmp_path / "new" / "layer.safetensors"
+    result = cli("capture", saved(kind), "--text", text, "--layer", layer, "-o", out, "--json")
+    assert "GB of memory" in result.err and result.json["tokens"] == 64
+    model, seen = tiny(kind), []
+    module = model.get_submodule(result.json["layer"])
+    module.register_forward_hook(lambda _, args, y: seen.append(y[0].detach()))
+    model(torch.tensor([tokenizer(text.read_text()).input_ids[:64]]))
+    layer = read_layer(out)
+    bias = 0 if module.bias is None else module.bias.detach().numpy()
+    assert np.allclose(layer.x @ layer.w.T + bias, seen[0], atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["qwen2", "gemma3"])
+def test_a_sharded_folder_loads_in_any_type_as_the_same_model(saved, tiny, kind):
+    path = saved(kind)
+    assert len(list(path.glob("*.safetensors"))) > 1
+    for dtype in ("float32", "bfloat16", "float16"):
+        opened = Checkpoint(path, dtype=dtype)
+        model = opened.load()
+        assert model.dtype == getattr(torch, dtype) and len(opened.matrices) == 14
+        assert fingerprint(find_matrices(model)) == fingerprint(find_matrices(tiny(kind)))
+
+
+def test_only_the_start_of_a_text_is_needed_and_its_encoding_is_not(folder, tokenizer, tmp_path):
+    words = "naïve café\n" * 5000
+    (tmp_path / "t").write_text(words, encoding="utf-16", newline="\r\n")
+    ids = read_tokens(Checkpoint(folder), tmp_path / "t", 50)
+    assert ids.tolist() == tokenizer(words).input_ids[:50]
+
+
+def edit_config(path, **changes):
+    file = path / "config.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | changes))
+
+
+def remove(path, pattern):
+    for file in path.glob(pattern):
+        file.unlink()
+
+
+def replace_weights(path, name):
+    remove(path, "model*")
+    (path / name).write_bytes(b"not to be read")
+
+
+DAMAGE = {
+    "already quantised (awq)": lambda p: edit_config(
+        p, quantization_config={"quant_method": "awq"}
+    ),
+    "'mixtral' is not supported": lambda p: edit_config(p, model_type="mixtral"),
+    "'mine' is not supported": lambda p: edit_config(
+        p, model_type="mine", auto_map={"AutoConfig": "code.Config"}
+    ),
+    "files lack 9 tensors": lambda p: edit_config(p, num_hidden_layers=3),
+    "GGUF": lambda p: replace_weights(p, "model.Q4.gguf"),
+    "pickled .bin files are never loaded": lambda p: replace_weights(p, "pytorch_model.bin"),
+    "no config.json": lambda p: remove(p, "config.json"),
+    "tokenizer": lambda p: remove(p, "tokenizer*"),
+    "cannot load this folder": lambda p: next(p.glob("*.safetensors")).write_bytes(b"\0" * 9),
+    "no such model folder": shutil.rmtree,
+}
+
+
+@pytest.mark.parametrize("message", DAMAGE)
+def test_a_checkpoint_that_cannot_be_used_says_why(cli, folder, text, tmp_path, message):
+    path = shutil.copytree(folder, tmp_path / "model")
+    DAMAGE[message](path)
+    result = cli("evaluate", path, "--text", text, "-q")
+    assert result.code == 2 and message in result.err and result.err.count("\n") == 1
+
+
+@pytest.mark.parametrize(
+    ("cause", "message"),
+    [(GatedRepoError.__new__(GatedRepoError), "accept its licence"), (None, "check the spelling")],
+)
+def test_a_refusal_by_the_hub_says_what_to_do(cli, text, monkeypatch, cause, message):
+    def refuse(_name):
+        raise OSError("403") from cause
+
+    monkeypatch.setattr(checkpoint.PreTrainedConfig, "get_config_dict", refuse)
+    result = cli("evaluate", "someone/model", "--text", text)
+    assert result.code == 2 and message in result.err
+
+
+def test_a_job_too_large_for_the_memory_does_not_start(cli, folder, text, tmp_path, monkeypatch):
+    path = shutil.copytree(folder, tmp_path / "model")
+    edit_config(path, hidden_size=4096, intermediate_size=400_000, num_hidden_layers=2)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=8e9))
+    result = cli("evaluate", path, "--text", text, "--float", "--dtype", "float32")
+    assert result.code == 2 and "39.3 GB of float32 weights" in result.err
+    assert "--dtype bfloat16" in result.err
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--layer", "model.layers.9.mlp.up_proj"], "did you mean"),
+        (["--layer", "up_proj"], "matches 2 layers"),
+        (["--layer", "0.mlp.up_proj", "--tokens", "9999"], "too short"),
+        (["--layer", "0.mlp.up_proj", "--tokens", "999"], "context of 128"),
+        (["--layer", "0.mlp.up_proj", "--device", "abacus"], "--device abacus"),
+        (["--layer", "0.mlp.up_proj", "--dtype", "int4"], "--dtype int4"),
+    ],
+)
+def test_capture_refuses_bad_arguments(cli, folder, text, tmp_path, flags, message):
+    result = cli("capture", folder, "--text", text, "-o", tmp_path / "out", *flags)
+    assert result.code == 2 and message in result.err and not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "capture m --text t --layer l -o o",
+        "evaluate m --text t",
+        "tune m --text t -o o",
+        "run m --prompt p",
+    ],
+)
+def test_without_pytorch_a_command_says_what_to_install(command, tmp_path):
+    script = (
+        "import sys; sys.modules['torch'] = sys.modules['transformers'] = None;"
+        "from fiberloom.cli.main import main; sys.exit(main())"
+    )
+    arguments = [sys.executable, "-c", script, *command.split()]
+    result = subprocess.run(arguments, cwd=tmp_path, capture_output=True, text=True)
+    assert result.returncode == 3 and 'pip install ".[llm]"' in result.stderr
