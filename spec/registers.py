@@ -29,7 +29,10 @@ FAULT_MEANINGS = {
     Fault.NONE: "every job finished",
     Fault.ABORTED: "the host aborted the job; the address is its descriptor's",
     Fault.DESCRIPTOR: "the descriptor is invalid, or asks for more than this build has",
-    Fault.METADATA: "packed data is invalid; the address is where decoding stopped",
+    Fault.METADATA: (
+        "packed data is invalid; the address is where decoding stopped or, for weights, "
+        "that of their image or directory"
+    ),
     Fault.READ_WINDOW: "a read would have left the address window",
     Fault.WRITE_WINDOW: "a write would have left the address window",
     Fault.READ_RESPONSE: "the memory answered a read with an error; the address is the burst's",
@@ -77,7 +80,7 @@ COUNTERS = {
     "stall_activations": (32, "Cycles in which the lanes had no survivor to work on."),
     "stall_weights": (32, "Cycles in which a survivor waited for its weights."),
     "stall_output": (32, "Cycles in which the lanes gave way to, or waited for, the drain."),
-    "stall_hazard": (32, "Cycles in which a strip of under four slots waited for its own sums."),
+    "stall_hazard": (32, "Cycles in which the lanes waited for a sum to come round."),
 }
 """Name to (bits, meaning). A start command zeroes them all, and they wrap."""
 

@@ -1,0 +1,162 @@
+"""The engine's cycles, bytes, area and clock, measured on the RTL.
+
+    python bench/engine.py [TABLE ...]
+
+Rewrites the named tables of ``docs/figures.md``, or all of them. Exits with 1 if a result
+differs from the golden model's.
+"""
+
+import argparse
+import logging
+import re
+import tempfile
+import time
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fiberloom.api.build import Build, resolve_build
+from fiberloom.api.simulate import Simulation, simulate
+from fiberloom.api.synth import SynthResult, synth
+from fiberloom.base.files import write_text
+from fiberloom.golden.quantise import quantise
+from fiberloom.host import bundled
+from fiberloom.host.driver import Driver
+from fiberloom.spec.keep import TopN
+from fiberloom.verif.devices import open_device
+
+PAGE = Path(__file__).parents[1] / "docs" / "figures.md"
+BUNDLED_WEIGHTS = 576 * 1536
+
+Rows = Iterable[Iterable[Any]]
+
+
+def exact(result: Simulation) -> Simulation:
+    if not result.match:
+        raise SystemExit(f"mismatch: {result.mismatch}")
+    return result
+
+
+@cache
+def run(build: Build, tokens: int, **options: Any) -> Simulation:
+    return exact(simulate(build=build, tokens=tokens, sim="compiled", **options))
+
+
+def baseline(tokens: int, pes: int = 16) -> Simulation:
+    return run(resolve_build(dense_only=True, pes=pes), tokens)
+
+
+def speed_up(result: Simulation) -> str:
+    return f"{baseline(result.tokens, result.build.config.pes).cycles / result.cycles:.3f}×"
+
+
+def patterns() -> Rows:
+    yield "PEs", "Build", "Keep", "Tokens", "Cycles", "Speed-up", "Utilisation", "Bytes read"
+    jobs = [(16, None, "dense")]
+    jobs += [(16, pattern, pattern) for pattern in ("2:4", "4:8", "8:16", "16:32")]
+    jobs += [(16, "8:16", "4:16"), (64, None, "dense"), (64, "8:16", "8:16")]
+    for pes, pattern, keep in jobs:
+        for tokens in (1, 64):
+            result = baseline(tokens, pes)
+            if pattern:
+                result = run(resolve_build(pattern=pattern, pes=pes), tokens, keep=keep)
+            job = pes, pattern or "dense-only", keep, tokens
+            busy = f"{100 * result.utilisation:.1f} %"
+            yield *job, result.cycles, speed_up(result), busy, result.bytes_read
+
+
+def storages() -> Rows:
+    yield "X stored", "Cycles", "Bytes read"
+    for storage in ("dense", "structured", "bitmask", "compressed"):
+        result = run(Build(), 64, keep="8:16", **{"storage": storage} if storage != "dense" else {})
+        yield storage, result.cycles, result.bytes_read
+
+
+def shapes() -> Rows:
+    yield "Inputs", "Outputs", "Dense-only cycles", "8:16 cycles", "Speed-up"
+    rng = np.random.default_rng(0)
+    for inputs, outputs in ((576, 192), (576, 576), (1536, 576), (4096, 11008), (11008, 4096)):
+        x, w = (rng.integers(-128, 128, (rows, inputs), np.int8) for rows in (1, outputs))
+        dense, sparse = (
+            exact(simulate(x, w, build=resolve_build(dense_only=only), sim="compiled")).cycles
+            for only in (True, False)
+        )
+        yield inputs, outputs, dense, sparse, f"{dense / sparse:.3f}×"
+
+
+def weights() -> Rows:
+    yield "Weights", "Keep", "Tokens", "Cycles", "Speed-up", "Image, of dense"
+    for sparsity in ("75%", "2:4"):
+        for keep in ("dense", "8:16"):
+            for tokens in (1, 64):
+                options = {"weight_sparsity": sparsity, "compress_weights": True}
+                result = run(Build(), tokens, keep=keep, **options)
+                size = f"{result.weight_bytes / BUNDLED_WEIGHTS:.3f}"
+                yield sparsity, keep, tokens, result.cycles, speed_up(result), size
+
+
+@cache
+def chip(dense_only: bool) -> SynthResult:
+    with tempfile.TemporaryDirectory() as folder:
+        return synth(resolve_build(dense_only=dense_only), folder)
+
+
+def area() -> Rows:
+    yield "Build", "LUTs", "Flip-flops", "DSPs", "Block RAMs", "Fmax, MHz", "Tools"
+    for name, result in (("default", chip(False)), ("dense-only", chip(True))):
+        tools = ", ".join(f"{tool} {version}" for tool, version in result.tools.items())
+        cells = result.luts, result.ffs, result.dsps, result.brams
+        yield name, *cells, f"{result.fmax_mhz:.1f}", tools
+
+
+def blocks() -> Rows:
+    yield "Block", "LUTs", "LUTs, dense-only", "Flip-flops", "DSPs", "Block RAMs"
+    dense = chip(True).blocks
+    for name, block in sorted(chip(False).blocks.items(), key=lambda item: -item[1].luts):
+        luts = dense[name].luts if name in dense else 0
+        yield f"`{name}`", block.luts, luts, block.ffs, block.dsps, block.brams
+
+
+def simulator() -> Rows:
+    yield "Start of a cached build, s", "Cycles a second", "Cycles a second of CPU time"
+    x, w = (quantise(operand, 8)[0] for operand in bundled.load())
+    run(Build(), 1, keep="8:16")
+    opening = time.perf_counter()
+    with open_device(Build(), "compiled") as device:
+        driver = Driver(device, Build().config)
+        start = time.perf_counter() - opening
+        loaded = driver.load_weights(w)
+        wall, cpu = time.perf_counter(), time.process_time()
+        cycles = driver.linear(x, loaded, keep=TopN(8, 16)).counters.cycles
+        wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+    yield f"{start:.2f}", int(round(cycles / wall, -4)), int(round(cycles / cpu, -4))
+
+
+TABLES = {t.__name__: t for t in (patterns, storages, shapes, weights, area, blocks, simulator)}
+
+
+def markdown(rows: Rows) -> str:
+    header, *body = [[f"{c:,}" if isinstance(c, int) else str(c) for c in row] for row in rows]
+    rule = ["---:" if cell[0].isdigit() else "---" for cell in body[0]]
+    return "".join(f"| {' | '.join(row)} |\n" for row in (header, rule, *body))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("tables", nargs="*", metavar="TABLE", help=", ".join(TABLES))
+    names = parser.parse_args().tables or list(TABLES)
+    if unknown := set(names) - set(TABLES):
+        parser.error(f"no table {min(unknown)}: choose from {', '.join(TABLES)}")
+    logging.basicConfig(level=logging.INFO, format="(%(message)s)")
+    for name in names:
+        table = markdown(TABLES[name]())
+        print(f"{name}\n{table}", flush=True)
+        place = re.compile(rf"(?<=<!-- measured: {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
+        write_text(PAGE, place.sub(table, PAGE.read_text(encoding="utf-8")))
+
+
+if __name__ == "__main__":
+    main()
