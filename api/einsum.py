@@ -93,7 +93,7 @@ def einsum(
     out: StrPath | None = None,
     waves: StrPath | None = None,
 ) -> Contraction:
-    """Computes ``expression`` on the RTL, as ``fiberloom einsum`` does: ``einsum("ij,j->i", a, x).y``.
+    """Computes ``expression`` on the RTL and checks it: ``einsum("ij,j->i", a, x).y``.
 
     An operand is a numpy array, a scipy.sparse array or matrix, or a file. One that cannot be exact
     is quantised to ``float_bits``, or to the build's width if that is larger or cannot change.

@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from ..base.errors import CheckError, InputError
@@ -26,6 +26,7 @@ def simulated_driver(
 ) -> Iterator[Driver]:
     """A driver on all the memory that the build can address. A failure says how to look into it."""
     room = min(MEMORY_END, 1 << build.config.addr_bits) - conditions.memory_base
+    settings = asdict(replace(conditions, memory_bytes=room))
     goal = f" of at least {least_cycles:,}" if least_cycles else ""
     shown = time.monotonic()
 
@@ -36,7 +37,7 @@ def simulated_driver(
             log.info("simulated %s cycles%s", f"{cycles:,}", goal)
 
     try:
-        with open_device(build, simulator, **asdict(conditions) | {"memory_bytes": room}) as device:
+        with open_device(build, simulator, **settings) as device:
             device.on_progress, shown = show, time.monotonic()
             yield Driver(device, build.config)
     except CheckError as error:

@@ -47,10 +47,9 @@ def _contract(a: _Labelled, b: _Labelled, needed: str) -> _Labelled:
     rows, row = _number(_along(a, row_labels))
     columns, column = _number(_along(b, column_labels))
     left, right, count = _join_keys(a, b)
-    product = (
-        scipy.sparse.csr_array((a[1].values, (row, left)), shape=(rows.shape[1], count))
-        @ scipy.sparse.csr_array((b[1].values, (right, column)), shape=(count, columns.shape[1]))
-    ).tocoo()
+    first = scipy.sparse.csr_array((a[1].values, (row, left)), shape=(rows.shape[1], count))
+    second = scipy.sparse.csr_array((b[1].values, (right, column)), shape=(count, columns.shape[1]))
+    product = scipy.sparse.coo_array(first @ second)
     sizes = dict(zip(a[0] + b[0], a[1].shape + b[1].shape, strict=True))
     labels = row_labels + column_labels
     coordinates = np.vstack([rows[:, product.row], columns[:, product.col]])

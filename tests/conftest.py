@@ -1,26 +1,34 @@
 import json
 import os
 from dataclasses import dataclass
+from functools import partial
 
 import pytest
 
 from fiberloom.base import tools
 from fiberloom.base.errors import MissingToolError
 from fiberloom.cli.main import main
+from fiberloom.verif.devices import choose_simulator
+
+
+def _or_give_up(find, *arguments, **options):
+    try:
+        return find(*arguments, **options)
+    except MissingToolError as error:
+        give_up = pytest.fail if os.environ.get("CI", "").lower() == "true" else pytest.skip
+        give_up(str(error))
 
 
 @pytest.fixture(scope="session")
 def need_tool():
     """``need_tool(name)`` gives the tool. A missing one skips the test, or fails it in CI."""
+    return partial(_or_give_up, tools.require)
 
-    def need(name, **requirements):
-        try:
-            return tools.require(name, **requirements)
-        except MissingToolError as error:
-            give_up = pytest.fail if os.environ.get("CI", "").lower() == "true" else pytest.skip
-            give_up(str(error))
 
-    return need
+@pytest.fixture(scope="session")
+def need_sim():
+    """``need_sim(name)`` does the same for all that a simulator needs."""
+    return partial(_or_give_up, choose_simulator)
 
 
 @pytest.fixture

@@ -100,11 +100,29 @@ def _tiles(
         yield tile
         return
     for low, high in pairwise(edges):
-        part = [
-            (term, [source.between(index, low, high) for source in factors])
-            for term, factors in terms
-        ]
+        part = [(term, _cut(factors, index, low, high)) for term, factors in terms]
         yield from _tiles(part, output, config, verbatim)
+
+
+def _cut(factors: Sequence[Source], index: str, low: int, high: int) -> list[Source]:
+    """A product's tile ``low <= index < high``.
+
+    An operand without that index loses the slices that lie wholly outside the tile, so that it is
+    not read in full once for each tile.
+    """
+    cut = {
+        source: source.where((low <= source.points[index]) & (source.points[index] < high))
+        for source in factors
+        if index in source.indices
+    }
+
+    def trimmed(source: Source) -> Source:
+        for part in cut.values():
+            for shared in set(source.indices) & set(part.indices):
+                source = source.where(np.isin(source.points[shared], part.points[shared]))
+        return source
+
+    return [cut[source] if source in cut else trimmed(source) for source in factors]
 
 
 def _with_ones(factors: Sequence[Source], output: str) -> list[Source]:
@@ -175,6 +193,6 @@ def _cuts(wide: TooWide, output: str, space: Space) -> tuple[str, list[int]]:
             edges = np.unique(np.maximum(along[wide.limit :: wide.limit], later[0]))
             return index, [0, *edges.tolist(), space.sizes[index]]
     raise InputError(
-        f"an intermediate result has more than {wide.limit:,} points along {wide.columns}, which is "
-        "all that the lanes hold; raise --accumulator-depth, or split the expression"
+        f"an intermediate result has more than {wide.limit:,} points along {wide.columns}, "
+        "which is all that the lanes hold; raise --accumulator-depth, or split the expression"
     )

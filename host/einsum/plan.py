@@ -80,7 +80,7 @@ class Planner:
             along = group(summed or mine)[-1]
             yield from self._intersections(View(group(mine - {along}), along), operand, needed)
             return
-        yield self._scaling(View(group(mine & needed), group(mine & theirs)), operand)
+        yield from self._scalings(View(group(mine & needed), group(mine & theirs)), operand)
         for sample in later:
             if summed and theirs - mine and set(sample.indices) == (mine | theirs) - summed:
                 rows, columns, along = group(mine - summed), group(theirs - summed), group(summed)
@@ -91,27 +91,27 @@ class Planner:
         rows, columns, theirs = set(carried.rows), set(carried.columns), set(operand.indices)
         if theirs & (rows | columns) == columns and rows <= needed:
             if not columns & needed:
-                yield self._scaling(carried, operand)
+                yield from self._scalings(carried, operand)
             elif theirs == columns <= needed:
                 yield Stage(operand, carried, View(carried.columns, ""), carried, Target.STEP)
         if columns <= theirs <= rows | columns:
             yield from self._intersections(carried, operand, needed)
 
-    def _scaling(self, carried: View, operand: Source) -> Stage:
+    def _scalings(self, carried: View, operand: Source) -> Iterator[Stage]:
         """Gustavson's product, or with no new index, a dot product of each fiber by look-ups."""
         new = self._space.group(set(operand.indices) - set(carried.columns))
         view = View(carried.columns, new)
         if not new:
-            return Stage(operand, carried, view, View("", carried.rows), Target.FIBER)
-        scatter = not set(carried.columns) <= set(carried.rows)
-        return Stage(operand, carried, view, View(carried.rows, new), Target.MATCH, scatter)
+            yield Stage(operand, carried, view, View("", carried.rows), Target.FIBER)
+        scatter = bool(new) and not set(carried.columns) <= set(carried.rows)
+        yield Stage(operand, carried, view, View(carried.rows, new), Target.MATCH, scatter)
 
     def _intersections(self, carried: View, operand: Source, needed: set[str]) -> Iterator[Stage]:
         """Each fiber of the running product meets the operand's fiber that lines up with it."""
         group, rows, columns = self._space.group, set(carried.rows), set(carried.columns)
         view, kept = View(group(rows & set(operand.indices)), carried.columns), group(rows & needed)
         if columns <= needed:
-            result, scatter = View(kept, carried.columns), not rows <= needed
+            result, scatter = View(kept, carried.columns), bool(columns) and not rows <= needed
             yield Stage(operand, carried, view, result, Target.MATCH, scatter, intersects=True)
         elif columns & needed <= rows:
             yield Stage(operand, carried, view, View("", kept), Target.FIBER, intersects=True)

@@ -58,6 +58,16 @@ class Matrix:
     def wide(self) -> bool:
         return self.peak >= 1 << 31
 
+    def images(self) -> tuple[bytes, bytes]:
+        """The segments and the entries of ``contents``."""
+        tensor = Tensor.pack(self.contents, ["dense", "dense" if self.dense else "compressed"])
+        level, entries = tensor.levels[1], np.zeros(self.capacity, entry_type(self.wide))
+        entries["value"] = tensor.values
+        if not isinstance(level, CompressedLevel):
+            return b"", entries.tobytes()
+        entries["coordinate"] = level.coordinates
+        return level.segments.astype(SEGMENT).tobytes(), entries.tobytes()
+
 
 @dataclass(frozen=True)
 class Instruction:
@@ -104,20 +114,18 @@ class Program:
 
 
 def store(driver: Driver, matrix: Matrix) -> Fibers:
-    arena, fibers, kind = driver.arena, len(matrix.lengths), entry_type(matrix.wide)
+    arena, fibers = driver.arena, len(matrix.lengths)
     if matrix.contents is None:
-        segments = arena.reserve((fibers + 1) * SEGMENT.itemsize)
-        address = arena.reserve(matrix.capacity * kind.itemsize)
+        sizes = (fibers + 1) * SEGMENT.itemsize, matrix.capacity * entry_type(matrix.wide).itemsize
+        segments, entries = map(arena.reserve, sizes)
     else:
-        tensor = Tensor.pack(matrix.contents, ["dense", "dense" if matrix.dense else "compressed"])
-        level, entries, segments = tensor.levels[1], np.zeros(matrix.capacity, kind), None
-        entries["value"] = tensor.values
-        if isinstance(level, CompressedLevel):
-            entries["coordinate"] = level.coordinates
-            segments = arena.place(level.segments.astype(SEGMENT).tobytes())
-        address = arena.place(entries.tobytes())
+        segments, entries = map(arena.place, matrix.images())
     return Fibers(
-        segments=segments, entries=address, count=fibers, capacity=matrix.capacity, wide=matrix.wide
+        segments=None if matrix.dense else segments,
+        entries=entries,
+        count=fibers,
+        capacity=matrix.capacity,
+        wide=matrix.wide,
     )
 
 

@@ -25,12 +25,8 @@ class Source:
     def __len__(self) -> int:
         return len(self.entries.values)
 
-    def between(self, index: str, low: int, high: int) -> "Source":
-        """Only the entries with ``low <= index < high``."""
-        if index not in self.indices:
-            return self
-        along = self.points[index]
-        return Source(self.indices, self.entries.where((low <= along) & (along < high)))
+    def where(self, kept: np.ndarray) -> "Source":
+        return Source(self.indices, self.entries.where(kept))
 
 
 @dataclass(frozen=True)

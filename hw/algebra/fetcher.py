@@ -75,7 +75,8 @@ class Fetcher(wiring.Component):
 
         first = beat("first_beat", stage(m, "first", span.first), 0)
         last = beat("last_beat", stage(m, "last", span.first + span.extra), (1 << fill) - 1)
-        run = StructLayout({"first": width, "last": 4, "more_bursts": width - cut})
+        more_bits = min(width - cut, len(span.extra) + fill)
+        run = StructLayout({"first": width, "last": 4, "more_bursts": more_bits})
         m.submodules.runs = runs = Fifo(run, depth=16, slack=SLACK)
         m.d.comb += [
             runs.i.valid.eq(strobe(m, "wanted", self.i.valid & ~span.empty, 2)),
@@ -85,7 +86,7 @@ class Fetcher(wiring.Component):
         ]
         return runs
 
-    def _ask(self, m: Module, runs: Any, has_credit: Signal) -> None:
+    def _ask(self, m: Module, runs: Any, has_credit: Any) -> None:
         """Cuts each run into bursts, one a cycle."""
         run, burst, cut = runs.payload, self.bursts.payload, burst_bits(self._config)
         longest = (1 << cut) - 1
@@ -117,7 +118,7 @@ class Fetcher(wiring.Component):
         m.d.sync += self.bursts.valid.eq(has_credit & (runs.valid | ~load))
         m.d.comb += [burst.offset.eq(offset), burst.last_beat.eq(last_beat)]
 
-    def _has_credit(self, m: Module, line_used: Any) -> Signal:
+    def _has_credit(self, m: Module, line_used: Any) -> Any:
         """Half the lines is the limit. The other half takes what is asked while the count lags."""
         asked = self.bursts.valid & self.bursts.ready
         line_beats = 1 << self._line_beat_bits

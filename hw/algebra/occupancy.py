@@ -93,7 +93,7 @@ class OccupancyLevel(wiring.Component):
     def _recall(
         self, m: Module, mask: Any, items: list[Any], marks: list[Any], advance: Any
     ) -> Any:
-        """The mask for the third of ``items``: the RAM's, unless a newer one is on its way there."""
+        """The third item's mask: the RAM's, unless a newer one is on its way there."""
         prefixes = [item.cell[self._high :] for item in items]
         if not len(prefixes[0]):
             return mask

@@ -146,7 +146,7 @@ class Workspace(Part):
         return levels[-1].o
 
     def _busy(self, m: Module, waiting: Any, head: Any, uses_cell: Any, free: Signal) -> Any:
-        """Whether the head's cell is still in the lanes' pipeline. Judged as it becomes the head."""
+        """Whether the head's cell is still in the lanes. Judged as it becomes the head."""
         recent = [(head, uses_cell)]
         for age in range(1, RECURRENCE - 1):
             cell, used = recent[-1]
@@ -157,7 +157,7 @@ class Workspace(Part):
         return busy.any()
 
     def _collect(self, m: Module, scatter: Signal, lane: Any, limb: Any) -> Signal:
-        """Picks the answer to a command out of the lanes in two cycles, and shifts it in a third."""
+        """Picks a command's answer out of the lanes in two cycles, and shifts it in a third."""
         config = self.config
         sums = [self.sums[index] for index in range(workspace_lanes(config))]
         if len(sums) > 1:
