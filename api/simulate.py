@@ -1,7 +1,7 @@
 """Runs one layer on the RTL and checks it against the golden model."""
 
 import logging
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 from ..base.errors import InputError, MissingToolError
 from ..base.files import StrPath
 from ..golden.layer import needed_multiplies
+from ..golden.pruning import prune_weights
 from ..golden.select import calibrate, magnitudes, prune
 from ..golden.stream import pack_activations
 from ..host.files import write_array
@@ -28,8 +29,11 @@ __all__ = ["REFERENCE_LATENCY", "SIMULATORS", "STORAGES", "Simulation", "simulat
 
 STORAGES = tuple(storage.name.lower() for storage in Storage)
 
-SLICES = {"verilator": (4, 576, 128), "icarus": (2, 576, 128), "amaranth": (2, 192, 64)}
-"""Tokens, inputs and outputs of the bundled layer that a slow simulator runs by default."""
+SLICES = {"verilator": (4, 576, 8), "icarus": (2, 288, 8), "amaranth": (2, 192, 4)}
+"""Tokens, inputs and outputs a PE of the bundled layer that a slow simulator runs by default."""
+
+LONG_RECORDING = 100_000
+"""Cycles whose waveforms take about a gigabyte on the default build."""
 
 log = logging.getLogger(__name__)
 
@@ -51,6 +55,9 @@ class Simulation:
     outputs: int
     keep: str
     storage: str
+    weight_format: str
+    """``compressed`` if that was asked for and costs less than ``dense``."""
+    weight_bytes: int
     latency: int
     stall: float
     seed: int
@@ -81,6 +88,8 @@ def simulate(
     seed: int = 0,
     compress_activations: bool = False,
     storage: str | None = None,
+    compress_weights: bool = False,
+    weight_sparsity: str | None = None,
     out: StrPath | None = None,
     waves: StrPath | None = None,
 ) -> Simulation:
@@ -91,11 +100,15 @@ def simulate(
     A wrong result comes back with ``match`` false, and is not written to ``out``.
     """
     build = build or Build()
+    if compress_weights:
+        build = build.with_units("sparse-weights")
     config = build.config
     conditions = Conditions(
         latency=latency, stall=stall, seed=seed, waves=None if waves is None else Path(waves)
     )
     operands = load_operands(x, w, config, tokens)
+    if weight_sparsity is not None:
+        operands = replace(operands, w=prune_weights(operands.w, weight_sparsity))
     rule = _resolve_keep(keep, config, operands)
     storage = _resolve_storage(storage, compress_activations, rule)
     _check_job(config, operands, rule, storage)
@@ -105,13 +118,20 @@ def simulate(
 
     sliced = simulator in SLICES and all(given is None for given in (x, tokens, out))
     if sliced:
-        operands = operands.corner(*SLICES[simulator])
+        tokens, inputs, slots = SLICES[simulator]
+        operands = operands.corner(tokens, inputs, slots * config.pes)
     needed = needed_multiplies(operands.x, len(operands.w), keep=rule, act_bits=config.act_bits)
     if simulator in SLICES:
         _explain_slowness(simulator, sliced, needed // config.pes)
+    if waves is not None and needed // config.pes > LONG_RECORDING:
+        log.warning("the waveforms of this job may take gigabytes; --tokens 1 makes them shorter")
 
-    with simulated_driver(build, simulator, conditions, needed // config.pes) as driver:
-        run = check_layer(driver, operands.x, operands.w, keep=rule, storage=storage)
+    weight_format = "auto" if compress_weights else "dense"
+    least_cycles = None if compress_weights else needed // config.pes
+    with simulated_driver(build, simulator, conditions, least_cycles) as driver:
+        run = check_layer(
+            driver, operands.x, operands.w, keep=rule, storage=storage, weight_format=weight_format
+        )
 
     y, counters = operands.result(run.y), asdict(run.counters)
     if out is not None and not run.mismatch:
@@ -127,6 +147,8 @@ def simulate(
         **dict(zip(("tokens", "inputs", "outputs"), operands.shape, strict=True)),
         keep=str(rule),
         storage=storage,
+        weight_format="compressed" if run.weights.fibers else "dense",
+        weight_bytes=run.weights.size,
         latency=latency,
         stall=stall,
         seed=seed,

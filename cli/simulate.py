@@ -16,6 +16,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--tokens", type=int, metavar="T", help="take the last T tokens")
     add("--compress-activations", action="store_true", help="hand X over pruned and encoded")
     add("--storage", metavar="FORMAT", help=f"how X is stored: {', '.join(STORAGES)}")
+    add("--compress-weights", action="store_true", help="skip W's zeros, if that costs less")
+    add("--weight-sparsity", metavar="S", help="prune W by magnitude: N:M, or zeros such as 75%%")
     add("--out", metavar="Y.npy", help="save the result")
     add_simulator_flags(parser)
     add_build_flags(parser)
@@ -49,6 +51,8 @@ def run(args: argparse.Namespace) -> None:
         seed=args.seed,
         compress_activations=args.compress_activations,
         storage=args.storage,
+        compress_weights=args.compress_weights,
+        weight_sparsity=args.weight_sparsity,
         out=args.out,
         waves=args.waves,
     )
@@ -65,6 +69,7 @@ def _setting(result: Simulation) -> str:
             ("layer", f"a slice of {result.layer}" if result.slice else result.layer),
             ("shape", f"{tokens}, {result.inputs:,} inputs, {result.outputs:,} outputs"),
             ("keep", f"{result.keep}, with X stored {result.storage}"),
+            ("weights", f"{result.weight_bytes:,} bytes, stored {result.weight_format}"),
             ("build", result.build),
             ("simulator", f"{result.simulator}, latency {result.latency}{stalls}"),
             ("result", "bit-exact against the golden model" if result.match else "MISMATCH"),

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from amaranth.hdl import ClockDomain, Module
-from amaranth.sim import Simulator, SimulatorContext
+from amaranth.sim import Simulator
 
 from ..base.errors import CheckError
 from ..hw.engine import Engine
@@ -22,7 +22,7 @@ OKAY, DECERR = 0, 3
 class _Port:
     """An AXI port's signals by name. Each write settles the design, so repeats are skipped."""
 
-    def __init__(self, context: SimulatorContext, signals: Any) -> None:
+    def __init__(self, context: Any, signals: Any) -> None:
         self._context = context
         self._signals = signals
         self._driven: dict[str, int] = {}
@@ -140,7 +140,7 @@ class AmaranthDevice(InProcessDevice):
         super().__init__(conditions)
         self._memory = _AxiMemory(self._contents, conditions, config.beat_bytes)
         self._engine = Engine(config)
-        self._domain = ClockDomain("sync")
+        self._domain: Any = ClockDomain("sync")
         self._now = 0
         self._interrupt = False
         self._register_inputs: dict[str, int] = {}
@@ -157,7 +157,7 @@ class AmaranthDevice(InProcessDevice):
         if conditions.waves:
             self._recording.enter_context(self._simulator.write_vcd(str(conditions.waves)))
 
-    async def _bench(self, context: SimulatorContext) -> None:
+    async def _bench(self, context: Any) -> None:
         registers = _Port(context, self._engine.s_axil)
         bus = _Port(context, self._engine.m_axi)
         while True:

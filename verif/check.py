@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..golden.layer import linear, needed_multiplies
+from ..golden.layer import linear, survivor_counts
 from ..host.controller import Counters
 from ..host.driver import Driver
+from ..host.weights import Weights
+from ..spec.corrections import Corrections
 from ..spec.keep import Keep
 from ..spec.requantise import Requantise
 
@@ -16,6 +18,7 @@ class Checked:
     y: np.ndarray
     """As read back from the simulated memory."""
     counters: Counters
+    weights: Weights
     mismatch: str | None
     """What differs from the golden model, if anything."""
 
@@ -27,14 +30,20 @@ def check_layer(
     *,
     keep: Keep,
     storage: str = "dense",
+    weight_format: str = "dense",
+    corrections: Corrections | None = None,
     requantise: Requantise | None = None,
 ) -> Checked:
     """Compares every output, and the multiply counter, with no tolerance."""
-    weights = driver.load_weights(w)
-    run = driver.linear(x, weights, keep=keep, storage=storage, requantise=requantise)
-    act_bits = driver.config.act_bits
-    expected = linear(x, w, keep=keep, act_bits=act_bits, requantise=requantise)
-    needed = needed_multiplies(x, len(w), keep=keep, act_bits=act_bits)
+    model = {"keep": keep, "act_bits": driver.config.act_bits, "corrections": corrections}
+    by_channel = survivor_counts(x, **model)
+    density = float(by_channel.sum() / x.size)
+    weights = driver.load_weights(w, weight_format, tokens=len(x), density=density)
+    run = driver.linear(
+        x, weights, keep=keep, storage=storage, corrections=corrections, requantise=requantise
+    )
+    expected = linear(x, w, requantise=requantise, **model)
+    needed = int((by_channel * (np.count_nonzero(w, axis=0) if weights.fibers else len(w))).sum())
     mismatch = None
     if (wrong := run.y != expected).any():
         token, output = np.unravel_index(wrong.argmax(), wrong.shape)
@@ -44,4 +53,4 @@ def check_layer(
         )
     elif run.counters.macs != needed:
         mismatch = f"the RTL counted {run.counters.macs} multiplies and the golden model {needed}"
-    return Checked(run.y, run.counters, mismatch)
+    return Checked(run.y, run.counters, weights, mismatch)

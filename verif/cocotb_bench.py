@@ -6,6 +6,7 @@ cocotbext-axi's models drive both ports. Simulated time stands still between cal
 import logging
 import os
 import random
+import re
 from collections.abc import Awaitable, Callable, Iterator
 from multiprocessing.connection import Connection
 from typing import Any
@@ -31,8 +32,10 @@ from .conditions import BURSTS_IN_FLIGHT, Conditions
 from .memory import Memory
 from .simulated import CLOCK_NS, REGISTER_TIMEOUT, RESET_CYCLES
 
-MODEL_CYCLES = 2
-"""The latency that cocotbext-axi's subordinate has by itself."""
+MODEL_CYCLES = 1
+"""What cocotbext-axi's subordinate adds to the delay of a :class:`DelayLine`."""
+
+_BUS_PIN = re.compile(r"(s_axil|m_axi)_[a-z]+")
 
 
 class DelayLine:
@@ -82,7 +85,7 @@ class Bench:
         self._contents = Memory(conditions.memory, conditions.seed)
         dut = self._dut
         dut.rst.value = 1
-        pins = {name: pin for name, pin in dut._items() if name.startswith(("s_axil_", "m_axi_"))}
+        pins = {name: pin for name, pin in dut._items() if _BUS_PIN.fullmatch(name)}
         inputs = {name: pin for name, pin in pins.items() if _is_input(name)}
         for pin in inputs.values():
             pin.value = 0
@@ -93,6 +96,7 @@ class Bench:
         await FallingEdge(dut.clk)
         for pin in inputs.values():  # the models start their payloads at X
             pin.value = 0
+        await FallingEdge(dut.clk)
         dut.rst.value = 0
         if four_state:
             outputs = [pin for name, pin in pins.items() if name not in inputs]
@@ -102,20 +106,21 @@ class Bench:
     def _attach_models(self) -> None:
         dut, conditions = self._dut, self._conditions
         logging.getLogger(f"cocotb.{dut._name}").setLevel(logging.WARNING)
-        self._registers = AxiLiteMaster(AxiLiteBus.from_prefix(dut, "s_axil"), dut.clk)
+        self._registers: Any = AxiLiteMaster(AxiLiteBus.from_prefix(dut, "s_axil"), dut.clk)
         memory: Any = AxiSlave(
             AxiBus.from_prefix(dut, "m_axi"), dut.clk, target=Target(self._contents)
         )
+        models: list[Any] = [self._registers, memory]
         if conditions.stall:
             pauses = _pauses(conditions)
-            for model in (self._registers, memory):
+            for model in models:
                 write, read = model.write_if, model.read_if
                 writes = write.aw_channel, write.w_channel, write.b_channel
                 for channel in (*writes, read.ar_channel, read.r_channel):
                     channel.set_pause_generator(pauses)
 
-        requests = DelayLine(conditions.latency - MODEL_CYCLES + 1)
-        responses = DelayLine(conditions.latency - MODEL_CYCLES + 1)
+        requests = DelayLine(conditions.latency - MODEL_CYCLES)
+        responses = DelayLine(conditions.latency - MODEL_CYCLES)
         ar, b = memory.read_if.ar_channel, memory.write_if.b_channel
         cocotb.start_soon(_forward(ar.recv, requests.send))
         cocotb.start_soon(_forward(responses.recv, b.send))

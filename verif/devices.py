@@ -108,7 +108,8 @@ def _draft_of(waves: Path | None) -> Iterator[Path | None]:
         return
     if waves.exists() and not waves.is_file():
         raise InputError(f"--waves {waves}: it is not a regular file")
-    draft = make_folder(waves.absolute().parent) / f".{secrets.token_hex(8)}.partial.vcd"
+    target = waves.resolve()
+    draft = make_folder(target.parent) / f".{secrets.token_hex(8)}.partial.vcd"
     ended = False
     try:
         yield draft
@@ -119,5 +120,5 @@ def _draft_of(waves: Path | None) -> Iterator[Path | None]:
     finally:
         with writing(waves):
             if ended and draft.exists():
-                draft.replace(waves)
+                draft.replace(target)
             draft.unlink(missing_ok=True)

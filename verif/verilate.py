@@ -108,7 +108,7 @@ def bench_library(design: Design, *, trace: bool, quick: bool) -> Path:
         compiler=tools.require("c++"),
         trace=trace,
         main=NATIVE / "model.cpp",
-        level="-O0" if quick else "-O2",
+        level="-O0" if quick or trace else "-O2",  # writing waveforms sets the pace by itself
         shared=(NATIVE / "bench.cpp",),
         shared_level="-O1",
         compile_flags=("-fPIC", "-fvisibility=hidden", "-DVL_USER_FATAL", "-DVL_TIME_CONTEXT"),
