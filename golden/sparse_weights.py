@@ -1,4 +1,4 @@
-"""Packs weights in the compressed form of ``spec.sparse_weights``, and unpacks them."""
+"""Packs weights in the compressed form of ``spec.sparse_weights``."""
 
 from dataclasses import dataclass
 

@@ -125,7 +125,7 @@ class Driver:
         operands.check_activations(x, config)
         operands.check_keep(keep, config)
         slots = slots or operands.stored_slots(keep, config)
-        segments = structured_segments(config, *x.shape, tile_tokens, slots)
+        segments = structured_segments(config, len(x), x.shape[1], tile_tokens, slots)
         size = int(segments[-1]) * config.act_bytes
         with self.arena.scratch():
             job = Job(

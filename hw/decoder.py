@@ -17,7 +17,6 @@ from .positions import (
     EnumerativePositions,
     IndexPositions,
     MaskPositions,
-    Positions,
 )
 
 _CODE_READERS = {"index": IndexPositions, "enumerative": EnumerativePositions}
@@ -60,7 +59,7 @@ class Decoder(Block):
         dense, structured, bitmask, compressed = (
             stage(m, f"is_{storage.name.lower()}", job.storage == storage) for storage in Storage
         )
-        readers: dict[str, tuple[Positions, Any]] = {
+        readers: dict[str, tuple[Any, Any]] = {
             "coordinates": (CoordinatePositions(config), compressed)
         }
         if config.metadata in _CODE_READERS:

@@ -6,7 +6,7 @@ import sys
 from typing import Any
 
 from amaranth import Value
-from amaranth.back import rtlil
+from amaranth.back import rtlil  # pyright: ignore[reportAttributeAccessIssue]
 from amaranth.hdl._ir import PortDirection
 from amaranth.lib import wiring
 

@@ -177,9 +177,10 @@ class Feeder(Block):
         with m.If(hands_over & current.last_strip & current.last_tile):
             m.d.sync += ended.eq(1)
         running = strobe(m, "running", 1)
+        cooled = strobe(m, "cooled", cooling[0])
         causes = {
             "output": stolen | ended | halves_full[1] & ~active,
-            "hazard": (cooling[0] | resting) & current.keep,
+            "hazard": (cooling[0] | cooled | resting) & current.keep,
             "weights": strobe(m, "starved", waiting & starved, 2),
             "activations": 1,
         }

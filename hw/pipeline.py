@@ -76,10 +76,15 @@ def settled(m: Module, name: str, step: Any, cycles: int) -> Value:
     return quiet[-1]
 
 
+def total(values: list[Any]) -> Any:
+    """A sum as a balanced tree."""
+    half = len(values) // 2
+    return total(values[:half]) + total(values[half:]) if half else values[0]
+
+
 def times(value: Any, factor: int) -> Any:
     """``value * factor`` from shifts and adds, so that no multiplier is inferred."""
-    terms = [value << bit for bit in range(factor.bit_length()) if factor >> bit & 1]
-    return sum(terms[1:], terms[0])
+    return total([value << bit for bit in range(factor.bit_length()) if factor >> bit & 1])
 
 
 def ram(shape: Any, depth: int) -> Memory:
@@ -89,5 +94,5 @@ def ram(shape: Any, depth: int) -> Memory:
     Tools put a wide and shallow RAM in LUTs, so a large one asks for block RAM by name.
     """
     large = depth >= 32 and Shape.cast(shape).width * depth >= 2048
-    style = {"ram_style": "block"} if large else {}
-    return Memory(shape=shape, depth=depth, init=[], attrs={"no_rw_check": 1, **style})
+    attrs: dict[str, Any] = {"no_rw_check": 1} | ({"ram_style": "block"} if large else {})
+    return Memory(shape=shape, depth=depth, init=[], attrs=attrs)

@@ -10,7 +10,7 @@ from amaranth.lib.wiring import In, Out
 from ..spec.config import Config, log2
 from ..spec.descriptor import Correction, Rule
 from .interfaces import Block, element_layout
-from .pipeline import data_register, delay, flow, send, stage, strobe
+from .pipeline import data_register, delay, flow, send, stage, strobe, total
 
 
 def scored_layout(config: Config) -> StructLayout:
@@ -99,7 +99,7 @@ class Selector(Block):
             stage(m, f"count_{low // 4}", _count_ones(unbeaten[low : low + 4]), shift)
             for low in range(0, size - 1, 4)
         ]
-        rank = stage(m, "rank_0", sum(counts[1:], counts[0])[: log2(size)], shift)
+        rank = stage(m, "rank_0", total(counts)[: log2(size)], shift)
         for place in range(1, size):
             rank = stage(m, f"rank_{place}", _plus_one_if(rank, beaten[place - 1]), shift)
 

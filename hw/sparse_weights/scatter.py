@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Cat, Const, Module, Mux, Signal
+from amaranth import Cat, Const, Module, Mux
 from amaranth.lib import stream
 from amaranth.lib.wiring import In, Out
 
@@ -12,7 +12,7 @@ from ...spec.sparse_weights import SKIP_SHIFT
 from ..feeder import row_codes_layout
 from ..interfaces import Block, fault_signature, report, strip_last_slot
 from ..lanes import drain_step_layout, multiply_layout
-from ..pipeline import data_register, delay, flow, stage, strobe
+from ..pipeline import data_register, delay, flow, stage, strobe, total
 
 LATENCY = 4
 
@@ -81,17 +81,10 @@ class Scatter(Block):
         group = max(4, round(len(busy) ** (1 / 3) + 0.5))
         for level in range(LATENCY - 1):
             parts = [counts[low : low + group] for low in range(0, len(counts), group)]
-            counts = [stage(m, f"count_{level}_{i}", _total(p)) for i, p in enumerate(parts)]
+            counts = [stage(m, f"count_{level}_{i}", total(p)) for i, p in enumerate(parts)]
         (count,) = counts
-        any_busy = Signal()
-        m.d.comb += any_busy.eq(count.any() | ~compressed)
+        any_busy = count.any() | ~compressed
         m.d.comb += self.o.valid.eq(strobe(m, "leaving", valid, LATENCY - 1) & any_busy)
         with m.If(compressed):
             m.d.comb += command.last_lane.eq(count - 1)
         return m
-
-
-def _total(values: list[Any]) -> Any:
-    """A sum as a balanced tree."""
-    half = len(values) // 2
-    return _total(values[:half]) + _total(values[half:]) if half else values[0]

@@ -67,3 +67,14 @@ def test_a_truncated_file_gets_one_message(cli, files):
 def test_the_result_may_not_replace_an_input(cli, files):
     outcome = cli("simulate", *files, "--out", files[0])
     assert outcome.code == 2 and "would overwrite an input" in outcome.err
+
+
+def test_compressed_weights_add_their_unit_and_change_no_result(cli, tmp_path, need_sim):
+    need_sim("compiled")
+    job = ("simulate", "--tokens", 1, "--weight-sparsity", "75%", "--json", "--out")
+    plain = cli(*job, tmp_path / "plain.npy").json
+    packed = cli(*job, tmp_path / "packed.npy", "--compress-weights", "--with", "corrections")
+    assert "sparse-weights" in packed.err
+    assert (plain["weight_format"], packed.json["weight_format"]) == ("dense", "compressed")
+    assert packed.json["weight_bytes"] <= 0.45 * plain["weight_bytes"]
+    assert np.array_equal(np.load(tmp_path / "plain.npy"), np.load(tmp_path / "packed.npy"))

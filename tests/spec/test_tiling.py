@@ -1,0 +1,51 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fiberloom.base.errors import InputError
+from fiberloom.spec.config import Config
+from fiberloom.spec.descriptor import Output, Storage
+from fiberloom.spec.job import Job, Operand, Tiling
+from fiberloom.spec.keep import Dense, TopN
+from fiberloom.spec.tiling import Workload, choose_tiling
+
+configs = st.builds(
+    Config,
+    m=st.sampled_from([8, 32]),
+    pes=st.integers(1, 256),
+    bus_bits=st.sampled_from([32, 128, 512]),
+    act_bits=st.sampled_from([8, 16]),
+    weight_bits=st.sampled_from([8, 16]),
+)
+workloads = st.builds(
+    Workload,
+    tokens=st.integers(1, 65535),
+    inputs=st.integers(1, 32767) | st.just(32767),
+    outputs=st.integers(1, 262144) | st.just(262144),
+    density=st.floats(0, 1),
+    storage=st.sampled_from(Storage),
+    requantised=st.booleans(),
+)
+
+
+@settings(max_examples=150, deadline=None, derandomize=True)
+@given(configs, workloads)
+def test_any_layer_within_the_limits_gets_a_tiling_that_the_build_takes(config, work):
+    tiling = choose_tiling(config, work)
+    assert tiling.tile_tokens * tiling.strip_slots <= config.tile_slots
+    x = Operand(tokens=work.tokens, inputs=work.inputs, address=0, storage=work.storage)
+    output = Output(work.requantised)
+    job = Job(x=x, keep=Dense(), tiling=tiling, y_address=0, outputs=work.outputs, output=output)
+    assert len(job.encode(config)) == 128
+
+
+def test_more_lanes_than_the_bus_can_feed_share_weights_among_more_tokens():
+    work = Workload(tokens=64, inputs=576, outputs=1536, density=0.5)
+    assert choose_tiling(Config(pes=128), work).tile_tokens >= 16
+
+
+def test_a_job_that_the_build_lacks_the_bits_for_is_refused():
+    x = Operand(tokens=1, inputs=16, address=0)
+    job = Job(x=x, keep=TopN(2, 4), tiling=Tiling(1, 1), y_address=0, outputs=1)
+    with pytest.raises(InputError, match="rule"):
+        job.encode(Config(dense_only=True))
