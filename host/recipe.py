@@ -5,7 +5,7 @@ The choices come first, one matrix a line. The long vectors follow.
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -125,8 +125,8 @@ def _entry(choices: dict[str, Any], vectors: dict[str, Any]) -> Entry:
         keep=parse_rule(_field(choices, "keep", str)),
         decode_keep=parse_rule(decode_keep) if decode_keep else None,
         method=method,
-        **{key: _vector(vectors, key, shape) for key in method.vectors},
     )
+    plan = replace(plan, **{key: _vector(vectors, key, shape) for key in method.vectors})
     return Entry((shape[0], shape[1]), plan, _field(choices, "sensitivity", float, 0.0))
 
 

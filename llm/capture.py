@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -27,13 +28,13 @@ def watching(
     matrices: Iterable[Matrix], watch: Callable[[Matrix, torch.Tensor, torch.Tensor], None]
 ) -> Iterator[None]:
     """Calls ``watch(matrix, x, y)`` whenever one of these layers has run."""
+
+    def hook(matrix: Matrix, _: object, args: tuple[torch.Tensor, ...], y: torch.Tensor) -> None:
+        watch(matrix, args[0], y)
+
     with ExitStack() as hooks:
         for matrix in matrices:
-            hooks.enter_context(
-                matrix.module.register_forward_hook(
-                    lambda _, args, y, matrix=matrix: watch(matrix, args[0], y)
-                )
-            )
+            hooks.enter_context(matrix.module.register_forward_hook(partial(hook, matrix)))
         yield
 
 

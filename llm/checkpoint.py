@@ -81,7 +81,7 @@ class Checkpoint:
         """The model, after saying what memory the job needs and checking that it is there."""
         self._check_memory(self.outline.num_parameters() * self.dtype.itemsize, working_bytes)
         with self._explaining():
-            model, report = AutoModelForCausalLM.from_pretrained(
+            loaded: Any = AutoModelForCausalLM.from_pretrained(
                 self.name,
                 dtype=self.dtype,
                 device_map=None if self.device.type == "cpu" else self.device,
@@ -89,6 +89,7 @@ class Checkpoint:
                 trust_remote_code=False,
                 output_loading_info=True,
             )
+            model, report = loaded
             if missing := sorted(report["missing_keys"]):
                 raise OSError(f"its files lack {len(missing)} tensors, such as {missing[0]}")
         return model.eval().requires_grad_(False)

@@ -88,7 +88,7 @@ class HarnessModel(TemplateLM):
         owners = [row for row, endings in enumerate(choices.values()) for _ in endings]
         logits = [start.logits[row] for row in owners]
         if longer := [index for index, (_, ending) in enumerate(pairs) if len(ending) > 1]:
-            rows = torch.tensor([owners[index] for index in longer], device=ids.device)
+            rows: Any = torch.tensor([owners[index] for index in longer], device=ids.device)
             ids, more = self._padded([pairs[index][1][:-1] for index in longer], "right")
             for cache in caches(start).values():
                 cache.reorder_cache(rows)

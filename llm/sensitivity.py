@@ -8,6 +8,7 @@ with no further matrix product.
 
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -26,19 +27,15 @@ def visit_gradients(
 ) -> None:
     """Calls ``visit(matrix, x, g)``, each ``[tokens, in]``, for every matrix on one window."""
 
-    def tap(matrix: Matrix, x: torch.Tensor) -> torch.Tensor:
+    def tap(matrix: Matrix, _: object, args: tuple[torch.Tensor, ...]) -> torch.Tensor:
         # A view of its own keeps this matrix's gradient apart from others that read the same x.
-        own, values = x.view_as(x), x.detach()[0]
+        own, values = args[0].view_as(args[0]), args[0].detach()[0]
         own.register_hook(lambda g: visit(matrix, to_numpy(values), to_numpy(g[0])))
         return own
 
     with ExitStack() as hooks, torch.enable_grad():
         for matrix in matrices.values():
-            hooks.enter_context(
-                matrix.module.register_forward_pre_hook(
-                    lambda _, args, matrix=matrix: tap(matrix, args[0])
-                )
-            )
+            hooks.enter_context(matrix.module.register_forward_pre_hook(partial(tap, matrix)))
         embedded = model.get_input_embeddings()(window[None].to(model.device)).requires_grad_()
         logits = model(inputs_embeds=embedded, use_cache=False).logits[0].float()
         chances = logits.detach().softmax(-1).cpu()

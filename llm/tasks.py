@@ -94,6 +94,8 @@ def _load(name: str, folder: StrPath | None, limit: int | None) -> Any:
     from lm_eval.api.task import ConfigurableTask
     from lm_eval.tasks._yaml_loader import load_yaml
 
+    # Its warnings are about how a task is defined, which the user has no say in.
+    logging.getLogger("lm_eval").setLevel(logging.ERROR)
     has_punkt = name != "ifeval" or _import_ifeval()
     config = load_yaml(Path(lm_eval.tasks.__file__).parent / DEFINITIONS[name])
     split = config.get("test_split") or config["validation_split"]
