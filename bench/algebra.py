@@ -175,7 +175,9 @@ def main() -> int:
 
     print("| Kernel | Operand | Cycles | Limit | Bytes read | Written | Engine, µs | scipy, µs |")
     print("| --- | --- |" + " ---: |" * 6)
-    lines, verdicts = zip(*(line for lines in rows.values() for line in lines), strict=True)
+    lines, verdicts = zip(
+        *(line for name in sorted(rows, key=str.lower) for line in rows[name]), strict=True
+    )
     print("\n".join(lines))
     print(f"\nThe command that ran the random matrix peaked at {peak / 1e6:,.0f} MB of memory.")
     return 0 if all(verdicts) else 1

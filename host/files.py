@@ -10,12 +10,12 @@ import zlib
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from importlib import import_module
 from math import prod
 from pathlib import Path
 from tokenize import TokenError
 from typing import IO
 
-import ml_dtypes
 import numpy as np
 import safetensors
 import safetensors.numpy
@@ -180,6 +180,8 @@ def _read_safetensors(
             kind = header.get_dtype()
             if kind.startswith(("F4", "F6_", "F8_")):
                 raise InputError(f"{name} is {kind}: save it as float32, float16 or bfloat16")
+            if kind == "BF16":
+                import_module("ml_dtypes")  # teaches numpy the type, but is slow to import
             bits = int("".join(filter(str.isdigit, kind)) or 8)
             _check_size(prod(header.get_shape()) * bits // 8)
             arrays[name] = file.get_tensor(name)
@@ -219,9 +221,9 @@ def _scale(path: StrPath, arrays: dict[str, np.ndarray]) -> np.ndarray | None:
 
 
 def _widen(array: np.ndarray) -> np.ndarray:
-    """numpy saves bfloat16, a type it does not know, as two raw bytes."""
+    """numpy saves bfloat16, a type it does not know, as raw bytes: the top half of a float32."""
     if array.dtype.kind == "V" and array.dtype.itemsize == 2 and not array.dtype.names:
-        return array.view(ml_dtypes.bfloat16).astype(np.float32)
+        return (array.view("<u2").astype(np.uint32) << 16).view(np.float32)
     return array
 
 

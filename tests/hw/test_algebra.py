@@ -58,7 +58,7 @@ OTHERS = [
 
 
 @pytest.fixture
-def open_driver(need_sim):
+def driver_on(need_sim):
     def opened(config=DEFAULT, sim="compiled", **conditions):
         need_sim(sim)
         return Driver(stack.enter_context(open_device(config, sim, **conditions)), config)
@@ -104,8 +104,8 @@ def check(driver, text, *operands):
 
 
 @pytest.mark.parametrize(("stall", "latency"), [(0, 30), (0.3, 100), (0.8, 2)])
-def test_every_expression_equals_numpy(open_driver, stall, latency):
-    driver, rng = open_driver(stall=stall, latency=latency), np.random.default_rng(latency)
+def test_every_expression_equals_numpy(driver_on, stall, latency):
+    driver, rng = driver_on(stall=stall, latency=latency), np.random.default_rng(latency)
     for text in [*KERNELS.values(), *OTHERS]:
         sizes = [1, 2, 3, 7] if "b" in text else [1, 2, 7, 19]
         for densities, top in (([1], 128), ([0.4], 2), ([0.1, 0.5, 1], 128), ([0, 0.5], 128)):
@@ -113,15 +113,15 @@ def test_every_expression_equals_numpy(open_driver, stall, latency):
 
 
 @pytest.mark.parametrize(("sim", "config"), [("verilator", CRAMPED), ("icarus", DEFAULT)])
-def test_every_kernel_under_cocotb_with_stalls(open_driver, sim, config):
-    driver, rng = open_driver(config, sim, stall=0.3, latency=2), np.random.default_rng(1)
+def test_every_kernel_under_cocotb_with_stalls(driver_on, sim, config):
+    driver, rng = driver_on(config, sim, stall=0.3, latency=2), np.random.default_rng(1)
     for text in KERNELS.values():
         operands = random_operands(rng, text, [3, 4], [0.6], 1 << config.weight_bits - 1)
         assert len(check(driver, text, *operands).result.values)
 
 
-def test_a_cramped_build_tiles_wide_results_and_splits_long_sums(open_driver):
-    driver, rng = open_driver(CRAMPED, "verilator", latency=2), np.random.default_rng(2)
+def test_a_cramped_build_tiles_wide_results_and_splits_long_sums(driver_on):
+    driver, rng = driver_on(CRAMPED, "verilator", latency=2), np.random.default_rng(2)
     wide = random_operands(rng, "ikl,jk,jl->ij", [2], [1], 1 << 15)
     assert check(driver, "ikl,jk,jl->ij", wide[0], *np.tile(wide[1:], (9, 1))).tiles > 1
     assert check(driver, "ik,kj->ij", np.full((2, 130), -32768), np.full((130, 2), -32768)).jobs > 1
@@ -143,8 +143,8 @@ def test_the_build_widens_for_large_integers_and_for_floats(caplog, need_sim):
     assert "operand 3: 1 of 3 non-zeros vanish" in caplog.text
 
 
-def test_results_that_cancel_leave_no_entries(open_driver):
-    driver, rng = open_driver(), np.random.default_rng(0)
+def test_results_that_cancel_leave_no_entries(driver_on):
+    driver, rng = driver_on(), np.random.default_rng(0)
     a, b = rng.integers(-99, 99, (9, 6)), rng.integers(-99, 99, (6, 5))
     twice, opposed = np.hstack([a, a]), np.vstack([b, -b])
     cases = [("ij-ij->ij", a, a), ("ik,kj->ij", twice, opposed), ("ik,k->i", twice, opposed[:, 0])]
@@ -155,26 +155,26 @@ def test_results_that_cancel_leave_no_entries(open_driver):
 
 
 @pytest.mark.parametrize("shape", [(0, 3), (3, 0), (4, 4)])
-def test_empty_tensors(open_driver, shape):
-    driver, empty = open_driver(), np.zeros(shape, int)
+def test_empty_tensors(driver_on, shape):
+    driver, empty = driver_on(), np.zeros(shape, int)
     for text in ("ij+ij->ij", "ij,ij->", "ik,jk->ij"):
         check(driver, text, empty, empty)
 
 
-def test_one_very_long_row_passes_the_range_of_a_lane(open_driver):
-    driver, length = open_driver(), 33_000
+def test_one_very_long_row_passes_the_range_of_a_lane(driver_on):
+    driver, length = driver_on(), 33_000
     a = scipy.sparse.vstack([np.zeros((2, length), int), scipy.sparse.coo_array([[-128] * length])])
     assert check(driver, "ij,j->i", a, np.full(length, -128)).result.values[0] >= 1 << 29
 
 
-def test_a_result_wider_than_the_workspace_runs_in_tiles(open_driver):
+def test_a_result_wider_than_the_workspace_runs_in_tiles(driver_on):
     rng, width = np.random.default_rng(0), workspace_cells(DEFAULT) + 500
     b = values(rng, width) * (np.arange(width) % 3 == np.arange(3)[:, None])
-    assert check(open_driver(), "ik,kj->ij", np.array([[1, 2, 3], [0, 5, 0]]), b).tiles == 2
+    assert check(driver_on(), "ik,kj->ij", np.array([[1, 2, 3], [0, 5, 0]]), b).tiles == 2
 
 
-def test_a_huge_shape_costs_nothing(open_driver):
-    driver, size = open_driver(), 2_000_000_000
+def test_a_huge_shape_costs_nothing(driver_on):
+    driver, size = driver_on(), 2_000_000_000
     a = scipy.sparse.coo_array(([2, 3, 5], ([0, 7, size - 1], [7, size - 1, 7])), (size, size))
     expected = {
         "ij+ij->ij": ([[0, 7], [7, size - 1], [size - 1, 7]], [4, 6, 10]),
@@ -189,8 +189,8 @@ def test_a_huge_shape_costs_nothing(open_driver):
 @pytest.mark.parametrize(
     ("shape", "count"), [((8, 8), 9), ((900, 900), 900), ((3, 900), 2000), ((150, 60), 1500)]
 )
-def test_cycles_stay_within_their_limits(open_driver, shape, count):
-    driver, rng, (rows, columns) = open_driver(), np.random.default_rng(0), shape
+def test_cycles_stay_within_their_limits(driver_on, shape, count):
+    driver, rng, (rows, columns) = driver_on(), np.random.default_rng(0), shape
     a, b, rank = sparse(rng, shape, count), sparse(rng, shape, count), 4
     x, y = values(rng, columns), values(rng, rows)
     left, right = values(rng, (rows, rank)), values(rng, (columns, rank))
@@ -243,8 +243,8 @@ def expect_fault(driver, encode, fault):
     [("segments", 8, 0), ("segments", 4, 1 << 31), ("entries", 16, 1 << 20)],
     ids=["falling segment", "segment past the entries", "coordinate out of range"],
 )
-def test_corrupt_metadata_ends_the_job_at_its_address(open_driver, tensor, array, offset, word):
-    driver = open_driver(stall=0.2)
+def test_corrupt_metadata_ends_the_job_at_its_address(driver_on, tensor, array, offset, word):
+    driver = driver_on(stall=0.2)
     job = load(driver, "ij,ij->i")
     address = getattr(getattr(job, tensor), array) + offset
     driver.device.write_memory(address, word.to_bytes(4, "little"))
@@ -256,16 +256,16 @@ def test_corrupt_metadata_ends_the_job_at_its_address(open_driver, tensor, array
     [("ik,jk->ij", "right", 8, 0), ("ik,jk->ij", "leader", 8, 0), ("ij,ij->i", "leader", 12, 5)],
     ids=["repeated coordinate", "repeated in the leader", "no such left fiber"],
 )
-def test_a_corrupt_entry_ends_the_job_at_its_address(open_driver, text, tensor, offset, word):
-    driver = open_driver()
+def test_a_corrupt_entry_ends_the_job_at_its_address(driver_on, text, tensor, offset, word):
+    driver = driver_on()
     job = load(driver, text)
     entries = getattr(job, tensor).entries
     driver.device.write_memory(entries + offset, word.to_bytes(4, "little"))
     assert expect_fault(driver, job.encode, Fault.METADATA) == entries + 8
 
 
-def test_a_result_never_passes_its_room(open_driver):
-    driver = open_driver()
+def test_a_result_never_passes_its_room(driver_on):
+    driver = driver_on()
     job = load(driver)
     guard = job.result.entries + 7 * 8
     before = driver.device.read_memory(guard, 200)
@@ -275,8 +275,8 @@ def test_a_result_never_passes_its_room(open_driver):
     assert driver.device.read_memory(guard, 200) == before
 
 
-def test_values_and_coordinates_too_large_for_the_job_are_faults(open_driver):
-    driver = open_driver()
+def test_values_and_coordinates_too_large_for_the_job_are_faults(driver_on):
+    driver = driver_on()
     job = load(driver, "i+i->i", ([1], [1]))
     driver.device.write_memory(job.left.entries + 4, b"\xff\xff\xff\x7f")
     expect_fault(driver, job.encode, Fault.OVERFULL)
@@ -287,8 +287,8 @@ def test_values_and_coordinates_too_large_for_the_job_are_faults(open_driver):
     expect_fault(driver, job.encode, Fault.OVERFULL)
 
 
-def test_bad_descriptors_and_addresses_are_faults(open_driver):
-    driver = open_driver()
+def test_bad_descriptors_and_addresses_are_faults(driver_on):
+    driver = driver_on()
     job, outside = load(driver), driver.device.memory.stop - 4096
     for broken, fault in [
         (replace(job, target=3), Fault.DESCRIPTOR),
@@ -305,8 +305,8 @@ def test_bad_descriptors_and_addresses_are_faults(open_driver):
     assert expect_fault(driver, job.encode, Fault.READ_RESPONSE) == job.right.entries
 
 
-def test_an_abort_at_any_time_leaves_the_engine_clean(open_driver):
-    driver = open_driver(latency=5)
+def test_an_abort_at_any_time_leaves_the_engine_clean(driver_on):
+    driver = driver_on(latency=5)
     descriptor = driver.arena.place(load(driver).encode(DEFAULT))
     for cycles in range(0, 280, 9):
         driver.controller.start(descriptor, driver.arena.used)
