@@ -37,7 +37,7 @@ FAULT_MEANINGS = {
     Fault.WRITE_WINDOW: "a write would have left the address window",
     Fault.READ_RESPONSE: "the memory answered a read with an error; the address is the burst's",
     Fault.WRITE_RESPONSE: "the memory answered a write with an error; the address is the burst's",
-    Fault.OVERFULL: "the result does not fit the room it was given; the address is the descriptor's",
+    Fault.OVERFULL: "the result does not fit the room given; the address is the descriptor's",
 }
 
 

@@ -2,8 +2,8 @@
 
 from typing import Any, TypeVar
 
-from amaranth import Cat, Module, Mux, Signal, signed
-from amaranth.lib import stream, wiring
+from amaranth import Cat, Elaboratable, Module, Mux, Signal, signed
+from amaranth.lib import stream
 from amaranth.lib.data import ArrayLayout
 from amaranth.lib.wiring import In, Out, connect, flipped
 
@@ -22,7 +22,7 @@ from .walker import LevelWalker
 from .workspace import Workspace, lane_command_layout
 from .writer import LevelWriter
 
-Added = TypeVar("Added", bound=wiring.Component)
+Added = TypeVar("Added", bound=Elaboratable)
 
 
 class Algebra(Part):
