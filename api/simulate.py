@@ -167,6 +167,8 @@ def _resolve_keep(keep: Keep | Share | str | None, config: Config, operands: Ope
         return Dense() if config.dense_only else TopN(config.n, config.m)
     rule = parse_keep(keep) if isinstance(keep, str) else keep
     if isinstance(rule, Share):
+        if config.dense_only:
+            raise InputError(f"--keep {rule}: a --dense-only build runs only dense")
         return calibrate(magnitudes(operands.x), rule.percent / 100)
     return rule
 

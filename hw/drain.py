@@ -127,6 +127,8 @@ class Drain(Block):
             self.cursor.ends_row.eq(final),
             self.cursor.ends_run.eq(flags["ends_run"]),
         ]
+        # A register, so that the last row is zero by the time the lanes can come back to it.
+        m.d.sync += self.drained.eq(0)
         with m.FSM():
             with m.State("idle"):
                 m.d.comb += self.strips.ready.eq(1)
@@ -143,7 +145,6 @@ class Drain(Block):
                     m.next = "finish"
             with m.State("finish"):
                 with m.If(~active):
-                    m.d.sync += half.eq(~half)
-                    m.d.comb += self.drained.eq(1)
+                    m.d.sync += [half.eq(~half), self.drained.eq(1)]
                     m.next = "idle"
         return m

@@ -93,8 +93,6 @@ class Feeder(Block):
         halves_full = Signal(2)  # a thermometer
         armed = strobe(m, "armed", waiting & ~starved & ~halves_full[1] & ~start)
         m.d.comb += self.survivors.ready.eq(popping)
-        with m.If(self.survivors.valid & head.releases):
-            m.d.sync += self.released.eq(head.position)
         closes = start & head.ends_strip
         with m.If(closes != self.drained):
             m.d.sync += halves_full.eq(Mux(closes, Cat(1, halves_full), halves_full >> 1))
@@ -113,6 +111,9 @@ class Feeder(Block):
         half = Signal()
         cooling = Signal(RECURRENCE - 1)
         m.d.comb += start.eq(armed & ~stolen & (~active | final) & ~cooling[0])
+        # Not sooner: the bus may refill the ring faster than the current fiber is read.
+        with m.If(self.survivors.valid & head.releases & (~active | final)):
+            m.d.sync += self.released.eq(head.position)
         finishes = active & final & ~stolen
         with m.If(start):
             m.d.sync += [

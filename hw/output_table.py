@@ -57,10 +57,8 @@ class OutputTable(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         config, cursor, beats = self._config, self.cursor, self.reader.beats
-        loading = strobe(m, "loading", cursor.load & self.enabled)
         with m.If(cursor.load | beats.valid & beats.payload.last):
             m.d.sync += self.waiting.eq(cursor.load & self.enabled)
-        self._fetch(m, loading)
 
         per_word = max(1, config.beat_bytes // self._entry_bytes)
         words = config.max_table_slots * ceil_div(config.pes, per_word)
@@ -69,6 +67,10 @@ class OutputTable(wiring.Component):
             item_bits=len(self.entry),
             words=max(2, next_power_of_two(words)),
         )
+        # The buffer is read late, so it is refilled as late: the last strip may still be in use.
+        wait = self._latency - buffer.latency
+        loading = strobe(m, "loading", cursor.load & self.enabled, wait)
+        self._fetch(m, loading)
         m.submodules.buffer = ResetInserter(loading)(buffer)
         index = Signal.like(buffer.index)
         padding = Mux(cursor.ends_row, per_word - 1, 0) if config.pes % per_word else 0
@@ -77,7 +79,7 @@ class OutputTable(wiring.Component):
         m.d.comb += [
             buffer.write.eq(beats.valid),
             buffer.beat.eq(beats.payload.data),
-            buffer.index.eq(delay(m, "index", index, self._latency - buffer.latency)),
+            buffer.index.eq(delay(m, "index", index, wait)),
             self.entry.eq(buffer.item),
         ]
         return m

@@ -161,3 +161,30 @@ def test_the_layers_of_a_7b_model(open_driver, inputs, outputs):
     rng = np.random.default_rng(0)
     x, w = (rng.integers(-128, 128, (rows, inputs), np.int8) for rows in (2, outputs))
     assert check_layer(open_driver("default"), x, w, keep=TopN(1, 16)).mismatch is None
+
+
+@pytest.mark.parametrize("build", ["dense-only", "both-units", *SPARSE])
+def test_a_fast_memory_does_not_overtake_the_lanes_in_the_ring(open_driver, build):
+    driver, rng = open_driver(build, latency=1), np.random.default_rng(0)
+    config = driver.config
+    for tokens in (1, 2):
+        slots = min(config.max_slots, config.tile_slots // tokens)
+        x, w = (rng.integers(-128, 128, (rows, 130)) for rows in (tokens, slots * config.pes))
+        run = driver.linear(x, driver.load_weights(w), keep=Dense(), tiling=Tiling(tokens, slots))
+        assert np.array_equal(run.y, x @ w.T)
+
+
+@pytest.mark.parametrize("build", ["both-units", *SPARSE])
+def test_lanes_that_wait_for_the_drain_find_its_last_sum_and_parameters_gone(open_driver, build):
+    """Strips of one output follow each other as closely as the engine allows."""
+    driver, rng = open_driver(build, latency=1), np.random.default_rng(0)
+    config = driver.config
+    for slots in (config.rows_per_word, 4 * config.rows_per_word):
+        for outputs in (1, config.pes * slots + 1, 3 * config.pes * slots + 1):
+            x, w = rng.integers(1, 100, (40, 1)), rng.integers(1, 100, (outputs, 1))
+            ones = np.ones(outputs, int)
+            stage = Requantise(bias=rng.integers(-9999, 9999, outputs), scale=ones, shift=7 * ones)
+            for requantise in (None, stage):
+                options = {"keep": TopN(1, 1), "requantise": requantise}
+                run = driver.linear(x, driver.load_weights(w), tiling=Tiling(1, slots), **options)
+                assert np.array_equal(run.y, linear(x, w, act_bits=config.act_bits, **options))
