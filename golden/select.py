@@ -1,5 +1,7 @@
 """Which activations survive a keep rule."""
 
+from itertools import combinations
+
 import numpy as np
 
 from ..spec.config import round_up
@@ -33,14 +35,29 @@ def best_mask(scores: np.ndarray, n: int, m: int) -> np.ndarray:
         edges = [(0, 0)] * (scores.ndim - 1) + [(0, round_up(channels, m) - channels)]
         return best_mask(np.pad(scores, edges), n, m)[..., :channels]
     blocks = scores.reshape(-1, m)
-    ordered = np.sort(blocks, axis=1)
+    return (_best_by_pairs if m <= 8 else _best_by_sorting)(blocks, n).reshape(scores.shape)
+
+
+def _best_by_pairs(blocks: np.ndarray, n: int) -> np.ndarray:
+    """Counts how many beat each score, which is quicker than sorting very short rows."""
+    columns = np.ascontiguousarray(blocks.T)
+    beaten = np.zeros(columns.shape, dtype=np.int8)
+    for low, high in combinations(range(len(columns)), 2):
+        low_wins = columns[low] >= columns[high]
+        beaten[high] += low_wins
+        beaten[low] += ~low_wins
+    return np.stack(list(beaten < n), axis=1)
+
+
+def _best_by_sorting(blocks: np.ndarray, n: int) -> np.ndarray:
+    m, ordered = blocks.shape[1], np.sort(blocks, axis=1)
     last_kept = ordered[:, m - n, None]
     mask = blocks >= last_kept
     tied = np.flatnonzero(ordered[:, m - n - 1] == ordered[:, m - n])
     above, level = blocks[tied] > last_kept[tied], blocks[tied] == last_kept[tied]
     places = n - above.sum(axis=1, keepdims=True)
     mask[tied] = above | level & (level.cumsum(axis=1) <= places)
-    return mask.reshape(scores.shape)
+    return mask
 
 
 def prune(x: np.ndarray, keep: Keep) -> np.ndarray:

@@ -69,9 +69,11 @@ class HarnessModel(TemplateLM):
         return [scores[pair] for pair in pairs]
 
     def _batches(self, choices: dict[Tokens, list[Tokens]]) -> Iterator[list[Tokens]]:
+        """Like lengths go together, the endings' first: their padding reaches the LM head."""
+        longest = {context: max(map(len, endings)) for context, endings in choices.items()}
         batch, size = [], 0
-        for context in sorted(choices, key=len):
-            tokens = len(context) + len(choices[context]) * max(map(len, choices[context]))
+        for context in sorted(choices, key=lambda context: (longest[context], len(context))):
+            tokens = len(context) + len(choices[context]) * longest[context]
             if batch and size + tokens > self._batch_tokens:
                 yield batch
                 batch, size = [], 0

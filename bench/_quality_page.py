@@ -1,0 +1,245 @@
+"""Writes the quality page and its plot. Every figure and verdict in it follows from the results."""
+
+import io
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
+from math import exp, log
+from pathlib import Path
+
+import _quality_figures as study
+from _quality_figures import Estimate, Figures
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import NullFormatter
+
+from fiberloom.base.files import write_files
+
+PAGE = """\
+# Quality against speed-up
+
+`python bench/quality.py DATA` measures and writes this page, for {model}. `DATA` holds
+`text/wikitext2-valid.txt` and `text/wikitext2-test.txt` (WikiText-2 raw, by Merity et al.) and
+`tasks/` (see [models](models.md#tasks)). The methods are defined in [methods](methods.md).
+
+![Perplexity against speed-up, and task accuracy](quality.png)
+
+- **Perplexity** is over the first four 512-token windows of the test text, with all seven
+  projections pruned and the LM head dense. It is in float unless marked. Calibration and tuning
+  use the validation text alone.
+- **Speed-up** is in cycles counted by the RTL under `compiled`, on the reference memory, for one
+  decode step on real activations: of block {block}, or for a recipe of every block. The engine has
+  16 PEs, 16-bit activations, M = 32, `corrections` and `sparse-weights`; the baseline is
+  `--dense-only`. Each result was checked against the golden model. The LM head and the host's
+  work are left out.
+
+## The tuner
+
+{tuned}
+
+## Patterns and methods
+
+Perplexity, then speed-up. Unstructured activations use the engine's threshold, set for each
+window; WT's unstructured weights are pruned row by row and stored compressed.
+
+{grid}
+
+R-Sparse's side path raises the density from 0.50 to {side_density:.2f}. Other variants:
+
+{variants}
+
+With one projection at 8:16 and the others dense:
+
+{alone}
+
+## What corrections cost
+
+Cycles of the bundled layer at 8:16, on the same engine.
+
+{costs}
+
+## Tasks
+
+Zero-shot accuracy in percent on the first items of each task, in float, by
+lm-evaluation-harness, ± one standard error. The drop is relative to dense and is the mean of the
+four tasks. The paper is Alanova et al., arXiv 2509.22166, and its model is Llama-3.1-8B-Instruct.
+The items are by Clark et al. (ARC, BoolQ), Bisk et al. (PIQA) and Sakaguchi et al. (WinoGrande).
+
+{tasks}
+
+## The paper's claims at 135M parameters
+
+A verdict needs a difference of two standard errors, paired by item or by stretch of 73 tokens.
+
+{claims}
+"""
+TASK_LABELS = [f"{name} ({study.ITEMS[task]} items)" for task, name in study.TASKS.items()]
+VERDICTS = {1: "holds", -1: "does not hold", 0: "the sample cannot tell"}
+
+
+def write(figures: Figures, folder: Path) -> None:
+    alone = [setting.split()[1] for setting in study.ALONE]
+    text = PAGE.format(
+        model=study.MODEL,
+        block=study.BLOCK,
+        side_density=figures.perplexity["8:16 r-sparse:64"]["density"],
+        tuned=_table(("Setting", "Density", "Float", "Integer", "Speed-up"), _tuned(figures)),
+        grid=_table(("Method", *study.PATTERNS.values()), _grid(figures)),
+        variants=_table(("Flags", "Perplexity, speed-up"), _variants(figures)),
+        costs=_table(("Method", *(f"Tokens: {n}" for n in study.LAYER_TOKENS)), _costs(figures)),
+        alone=_table(
+            ("Projection", *alone),
+            [("Perplexity", *(f"{figures.perplexity_of(each):.2f}" for each in study.ALONE))],
+        ),
+        tasks=_table(("Setting", *TASK_LABELS, "Drop, %", "The paper's drop, %"), _tasks(figures)),
+        claims=_table(("Claim", "Here", "Verdict"), _claims(figures)),
+    )
+    write_files({folder / "quality.md": text, folder / "quality.png": _plot(figures)})
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
+
+
+def _name(setting: str) -> str:
+    first, _, rest = setting.partition(" ")
+    return f"{first} {study.METHODS.get(rest, rest)}".strip()
+
+
+def _cell(figures: Figures, setting: str) -> str:
+    value, speed_up = figures.perplexity_of(setting), figures.speed_ups.get(setting)
+    shown = f"{value:.1f}" if value < 1000 else f"{value:.0f}"
+    return f"{shown}, {speed_up:.2f}×" if speed_up else f"{shown}, software only"
+
+
+def _tuned(figures: Figures) -> Iterator[Sequence[str]]:
+    for setting in study.INTEGER:
+        yield (
+            _name(setting),
+            f"{figures.integer[setting]['density']:.3f}",
+            *(f"{figures.perplexity_of(setting, integer):.2f}" for integer in (False, True)),
+            f"{figures.speed_ups[setting]:.2f}×",
+        )
+
+
+def _grid(figures: Figures) -> Iterator[Sequence[str]]:
+    for method, name in study.METHODS.items():
+        yield name, *(_cell(figures, f"{pattern} {method}") for pattern in study.PATTERNS)
+
+
+def _variants(figures: Figures) -> Iterator[Sequence[str]]:
+    for setting in study.VARIANTS + study.EXACT:
+        yield "`--keep {} --method {}`".format(*setting.split()), _cell(figures, setting)
+
+
+def _costs(figures: Figures) -> Iterator[Sequence[str]]:
+    for words in study.ON_THE_LAYER:
+        pairs = zip(figures.layer_cycles[words], figures.layer_cycles["act"], strict=True)
+        yield f"`{words}`", *(f"{ours:,} ({100 * (ours / act - 1):+.1f} %)" for ours, act in pairs)
+
+
+def _tasks(figures: Figures) -> Iterator[Sequence[object]]:
+    for setting in study.ON_THE_TASKS:
+        scores = (figures.score(setting, task) for task in study.TASKS)
+        drop = "" if setting == "dense" else figures.drop(setting)
+        paper = study.PAPER_DROP.get(setting)
+        yield _name(setting), *scores, drop, f"{paper:.2f}" if paper else ""
+
+
+def _claims(figures: Figures) -> Iterator[Sequence[str]]:
+    def in_perplexity(claim: str, better: str, worse: str) -> Sequence[str]:
+        gap = figures.loss_gap(worse, better)
+        change = Estimate(100 * (exp(-gap.value) - 1), 100 * exp(-gap.value) * gap.error)
+        return claim, f"perplexity changes by {change} %", VERDICTS[gap.sign]
+
+    def on_tasks(claim: str, better: str, worse: str) -> Sequence[str]:
+        gap = figures.drop(worse, better)
+        return f"{claim} on the tasks", f"by {gap} % of dense", VERDICTS[gap.sign]
+
+    for small, large in pairwise(("2:4", "4:8", "8:16", "16:32", "top:50%")):
+        yield in_perplexity(f"{large} beats {small}", f"{large} act", f"{small} act")
+    for small, large in pairwise(("2:4", "8:16", "16:32")):
+        yield on_tasks(f"{large} beats {small}", f"{large} act", f"{small} act")
+    for compare in (in_perplexity, on_tasks):
+        yield compare("Pruning activations beats pruning weights", "8:16 act", "8:16 wt")
+    for setting, paper in study.PAPER_DROP.items():
+        drop = figures.drop(setting)
+        verdict = VERDICTS[Estimate(paper - drop.value, drop.error).sign]
+        yield f"{_name(setting)} drops no more than {paper:.2f} %", f"{drop} %", verdict
+    for setting in ("2:4 act", "8:16 act"):
+        paper, dense = study.PAPER_PERPLEXITY[setting], study.PAPER_PERPLEXITY["dense"]
+        gap = figures.loss_gap(setting, "dense")
+        yield (
+            f"{_name(setting)} raises perplexity at most {paper / dense:.2f}× ({dense} → {paper})",
+            f"{exp(gap.value):.2f}×",
+            VERDICTS[Estimate(log(paper / dense) - gap.value, gap.error).sign],
+        )
+    for method, name in study.METHODS.items():
+        if method not in ("act", "wt", "norm+permute"):
+            yield in_perplexity(f"{name} helps at 8:16", f"8:16 {method}", "8:16 act")
+    for named in ("only up_proj", "only o_proj"):
+        others = [each for each in study.ALONE if each not in ("only up_proj", "only o_proj")]
+        rival = max(others, key=figures.perplexity_of)
+        claim = f"{named.split()[1]} is one of the two most sensitive projections"
+        _, change, verdict = in_perplexity(claim, rival, named)
+        yield claim, f"with {rival.split()[1]} pruned in its place, {change}", verdict
+    speed_up = figures.speed_ups["8:16 act"]
+    verdict = VERDICTS[1 if speed_up > study.PAPER_SPEED_UP else -1]
+    yield (
+        f"8:16 can pass the {study.PAPER_SPEED_UP}× that repays hardware",
+        f"{speed_up:.2f}×",
+        verdict,
+    )
+    yield "Generation suffers more than prefill", "not measured", VERDICTS[0]
+
+
+def _plot(figures: Figures) -> bytes:
+    figure = Figure(figsize=(11, 9), layout="constrained")
+    axes = figure.subplot_mosaic([["all", "half"], ["tasks", "tasks"]], height_ratios=(3, 2))
+    markers = dict(zip(study.PATTERNS, "sDo^Xv", strict=True))
+    colours = {method: f"C{index}" for index, method in enumerate(study.METHODS)}
+
+    for setting in study.GRID:
+        pattern, method = setting.split()
+        point = figures.speed_ups[setting], figures.perplexity_of(setting)
+        axes["all"].scatter(*point, marker=markers[pattern], color=colours[method], s=28)
+        if pattern != "30%" and method != "wt":
+            row = list(study.METHODS).index(method)
+            axes["half"].scatter(point[1], row, marker=markers[pattern], color=colours[method])
+    for setting in ("dense", *study.TUNED):
+        point = figures.speed_ups[setting], figures.perplexity_of(setting)
+        axes["all"].scatter(*point, marker="*", color="black", s=90)
+        axes["all"].annotate(setting, point, xytext=(5, -11), textcoords="offset points")
+    axes["all"].set(
+        xlabel="Speed-up on the RTL", ylabel="Perplexity", yscale="log", title="All settings"
+    )
+    axes["all"].set_ylim(bottom=10)
+    legend = [Line2D([], [], marker=m, color="grey", linestyle="") for m in markers.values()]
+    axes["all"].legend(legend, study.PATTERNS.values(), loc="upper left", fontsize="small")
+
+    half, names = axes["half"], list(study.METHODS.values())
+    for setting, style in (("dense", ":"), ("tuned 0.5", "--")):
+        half.axvline(figures.perplexity_of(setting), color="black", linestyle=style, label=setting)
+    half.set(xscale="log", xlabel="Perplexity", title="Half of the activations kept")
+    half.set_xticks(ticks := [20, 30, 50, 70, 100, 150], map(str, ticks))
+    half.xaxis.set_minor_formatter(NullFormatter())
+    half.set_yticks(range(len(names)), names)
+    for label, colour in zip(half.get_yticklabels(), colours.values(), strict=True):
+        label.set_color(colour)
+    half.invert_yaxis()
+    half.legend(loc="lower right", fontsize="small")
+
+    tasks, width = axes["tasks"], 0.8 / len(study.ON_THE_TASKS)
+    for index, setting in enumerate(study.ON_THE_TASKS):
+        scores = [figures.score(setting, task) for task in study.TASKS]
+        places = [task - 0.4 + (index + 0.5) * width for task in range(len(scores))]
+        values, errors = [each.value for each in scores], [each.error for each in scores]
+        tasks.errorbar(places, values, errors, fmt="o", capsize=3, label=_name(setting))
+    tasks.set_xticks(range(len(study.TASKS)), TASK_LABELS)
+    tasks.set(ylabel="Accuracy, %", title="Tasks, ± one standard error")
+    tasks.legend(ncols=2, loc="lower right", fontsize="small")
+    for each in axes.values():
+        each.grid(alpha=0.25)
+    picture = io.BytesIO()
+    figure.savefig(picture, format="png", dpi=100)
+    return picture.getvalue()

@@ -1,0 +1,184 @@
+"""Measures quality against speed-up for patterns and methods, and writes docs/quality.md.
+
+    python bench/quality.py DATA [--work build/quality]
+
+DATA holds text/wikitext2-valid.txt, text/wikitext2-test.txt and tasks/TASK.jsonl. Each result is
+kept in the work folder as it arrives, so a run resumes; delete the folder to measure afresh.
+"""
+
+import argparse
+import json
+import logging
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import _quality_figures as study
+import _quality_page as page
+import numpy as np
+
+from fiberloom.api.build import Build, resolve_build
+from fiberloom.api.sparsity import Options, Sparsity
+from fiberloom.api.tune import tune
+from fiberloom.base.files import write_text
+from fiberloom.golden.backend import GoldenBackend
+from fiberloom.golden.calibration import static_shift
+from fiberloom.golden.integer_method import IntegerMethod
+from fiberloom.golden.methods import Method, Plan
+from fiberloom.host import bundled
+from fiberloom.host.driver import Driver
+from fiberloom.host.recipe import Recipe
+from fiberloom.hw import source_digest
+from fiberloom.llm.backend import DriverBackend
+from fiberloom.llm.calibration import calibrate
+from fiberloom.llm.capture import sample_inputs, to_numpy
+from fiberloom.llm.checkpoint import Checkpoint
+from fiberloom.llm.dropin import Sparsified
+from fiberloom.llm.matrices import find_matrices
+from fiberloom.llm.perplexity import token_losses
+from fiberloom.llm.tasks import load_tasks, score_task
+from fiberloom.llm.text import read_windows, spread
+from fiberloom.spec.keep import TopN
+from fiberloom.verif.devices import open_device
+
+RESULTS_VERSION = 1
+ENGINE = resolve_build(pattern="16:32", act_bits=16, units="corrections,sparse-weights")
+BASELINE = resolve_build(dense_only=True, act_bits=16)
+
+Job = tuple[np.ndarray, np.ndarray, Plan]
+"""X, W and how to run them."""
+
+log = logging.getLogger("quality")
+
+
+class Bench:
+    """A setting is ``dense``, ``KEEP METHOD``, ``tuned DENSITY``, or ``only PROJECTION``."""
+
+    def __init__(self, data: Path, work: Path) -> None:
+        self.data, self.work, self.file = data, work, work / f"results-{RESULTS_VERSION}.json"
+        self.results: dict[str, Any] = (
+            json.loads(self.file.read_text()) if self.file.exists() else {}
+        )
+        self.checkpoint = Checkpoint(study.MODEL)
+        self.model = self.checkpoint.load()
+        self.matrices = find_matrices(self.model)
+        self.valid = data / "text" / "wikitext2-valid.txt"
+        self.test = read_windows(self.checkpoint, data / "text" / "wikitext2-test.txt", 4, 512)
+
+    def measure(self, kind: str, settings: Iterable[str], how: Callable[[str], Any]) -> Any:
+        results = self.results.setdefault(kind, {})
+        for setting in settings:
+            if setting not in results:
+                log.info("%s: %s", kind, setting)
+                results[setting] = how(setting)
+                write_text(self.file, json.dumps(self.results))
+        return results
+
+    def perplexity(self, setting: str, backend: Any = "float") -> dict[str, Any]:
+        """The mean loss of each stretch of 73 tokens, a seventh of a window, for error bars."""
+        with Sparsified(self.model, self._plans(setting), ENGINE.config, backend) as sparse:
+            losses = token_losses(self.model, self.test)
+        return {"density": sparse.density, "losses": losses.reshape(-1, 73).mean(1).tolist()}
+
+    def accuracy(self, task: str, setting: str) -> list[bool]:
+        [items] = load_tasks([task], self.data / "tasks", study.ITEMS[task]).values()
+        with Sparsified(self.model, self._plans(setting), ENGINE.config, "float"):
+            return score_task(self.model, self.checkpoint.tokenizer, items).correct
+
+    def speed_up(self, setting: str) -> float:
+        """One decode step: of every block for a recipe, else of one, as all have its shapes."""
+        whole = setting.startswith("tuned")
+        names = [name for name, m in self.matrices.items() if whole or m.place[0] == study.BLOCK]
+        blocks = self.checkpoint.text_config.num_hidden_layers if whole else 1
+        return blocks * self.dense_block_cycles / _cycles(ENGINE, self._jobs(setting, names))
+
+    def layer_cycles(self, words: str) -> list[int]:
+        """Of the bundled layer at 8:16."""
+        (x, w), method, cycles = bundled.load(), Method.parse(words), []
+        shift = static_shift(x, "s-pts") if method.shift == "s-pts" else None
+        plan = Plan(keep=TopN(8, 16), method=method, shift=shift)
+        for tokens in study.LAYER_TOKENS:
+            cycles.append(_cycles(ENGINE, [(x[-tokens:], w, plan)]))
+        return cycles
+
+    @cached_property
+    def dense_block_cycles(self) -> int:
+        names = [name for name, matrix in self.matrices.items() if matrix.place[0] == study.BLOCK]
+        return _cycles(BASELINE, self._jobs("dense", names))
+
+    @cached_property
+    def samples(self) -> dict[str, np.ndarray]:
+        pool = read_windows(self.checkpoint, self.valid, 8, 512, everything=True)
+        return sample_inputs(self.model, spread(pool, 8))
+
+    def _jobs(self, setting: str, names: list[str]) -> Iterator[Job]:
+        for name in names:
+            w = to_numpy(self.matrices[name].weight)
+            yield self.samples[name][-1:], w, self._plan(setting, name)
+
+    def _plans(self, setting: str) -> dict[str, Plan]:
+        return {name: self._plan(setting, name) for name in self.matrices}
+
+    @cache  # noqa: B019
+    def _plan(self, setting: str, name: str) -> Plan:
+        if setting.startswith("only "):
+            return self._plan("8:16 act" if name.endswith(setting.split()[1]) else "dense", name)
+        sparsity = self._sparsity(setting)
+        if isinstance(sparsity.source, Recipe):
+            return sparsity.source.matrices[name].plan
+        if sparsity.needs_calibration:
+            return calibrate(self.matrices[name], sparsity.source, self.samples[name])
+        return sparsity.source
+
+    @cache  # noqa: B019
+    def _sparsity(self, setting: str) -> Sparsity:
+        first, _, rest = setting.partition(" ")
+        options: Options = {"keep": first, "method": rest or None}
+        if first == "tuned":
+            options = {"recipe": (recipe := self.work / f"recipe-{rest}.json")}
+            if not recipe.exists():
+                tune(study.MODEL, text=self.valid, density=float(rest), out=recipe)
+        return Sparsity.choose({**options, "build": ENGINE}, "float", calibrated=True)
+
+
+def _cycles(build: Build, jobs: Iterable[Job]) -> int:
+    with open_device(build, "compiled") as device:
+        rtl, golden = DriverBackend(Driver(device, build.config)), GoldenBackend(16)
+        for x, w, plan in jobs:
+            ys = [IntegerMethod(w, plan, build.config, on)(x, plan.keep).y for on in (rtl, golden)]
+            assert np.array_equal(*ys), f"the RTL differs at {plan.keep} {plan.method}"
+    return rtl.counters.cycles
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("data", type=Path, nargs="?", metavar="DATA")
+    parser.add_argument("--work", type=Path, default=Path("build/quality"), metavar="DIR")
+    args = parser.parse_args()
+    if args.data is None:
+        return print("bench/quality.py: skipped, because it needs a data folder; see --help")
+    logging.basicConfig(format="%(asctime)s %(message)s")
+    log.setLevel(logging.INFO)
+    bench, design = Bench(args.data, args.work), source_digest()
+    figures = study.Figures(
+        integer=bench.measure(
+            "integer", study.INTEGER, partial(bench.perplexity, backend="golden")
+        ),
+        accuracy={
+            task: bench.measure(
+                f"{items} of {task}", study.ON_THE_TASKS, partial(bench.accuracy, task)
+            )
+            for task, items in study.ITEMS.items()
+        },
+        perplexity=bench.measure("float", study.SETTINGS, bench.perplexity),
+        speed_ups=bench.measure(f"speed-up of {design}", study.ON_THE_RTL, bench.speed_up),
+        layer_cycles=bench.measure(f"cycles of {design}", study.ON_THE_LAYER, bench.layer_cycles),
+    )
+    page.write(figures, Path(__file__).parent.parent / "docs")
+
+
+if __name__ == "__main__":
+    main()
