@@ -1,4 +1,5 @@
 import gzip
+from functools import partial
 
 import numpy as np
 import pytest
@@ -8,6 +9,9 @@ import scipy.sparse
 from fiberloom.base.errors import InputError
 from fiberloom.golden.entries import Entries
 from fiberloom.host.sparse_files import read_operand, write_result
+
+# Without a time stamp, because test names are made from the bytes.
+gzipped = partial(gzip.compress, mtime=0)
 
 BANNER = "%%MatrixMarket matrix"
 CLEAN = f"{BANNER} coordinate real general\n% a note\n2 3 3\n1 1 1.5\n1 3 -2\n2 2 4e1\n"
@@ -50,7 +54,7 @@ def test_what_scipy_writes_reads_back(tmp_path, symmetry, kind, layout):
         CLEAN.lower(),
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
-        gzip.compress(CLEAN.encode("utf-8-sig")),
+        gzipped(CLEAN.encode("utf-8-sig")),
         CLEAN.replace("4e1", "+.4D+02 % forty"),
         CLEAN.replace("2 3 3\n", "2 3 6\n2 2 -1\n2 1 0\n2.0 2.0 1\n"),
     ],
@@ -96,7 +100,7 @@ def test_a_broken_matrix_is_refused_with_the_cause(read, content, message):
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [("", "empty"), ("1 1 1", "no %%MatrixMarket"), (gzip.compress(CLEAN.encode())[:-9], "trunc")],
+    [("", "empty"), ("1 1 1", "no %%MatrixMarket"), (gzipped(CLEAN.encode())[:-9], "trunc")],
 )
 def test_a_file_that_is_no_matrix_is_refused(read, content, message):
     with pytest.raises(InputError, match=message):
