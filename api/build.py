@@ -97,6 +97,16 @@ def resolve_build(
                 f"--build {build_dir} has {key} = {built!r}, not {value!r}; "
                 "leave that setting out, or generate the design again"
             )
+    for key in ("act_bits", "weight_bits"):
+        if key not in asked and (built := getattr(build.config, key)) < fallback.get(key, 0):
+            log.warning(
+                "--build %s has %s = %d, and %s %d: expect a loss of quality",
+                build_dir,
+                key,
+                built,
+                "the recipe asks for" if recipe else "this command usually takes",
+                fallback[key],
+            )
     return build
 
 

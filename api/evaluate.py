@@ -1,5 +1,6 @@
 """``evaluate``: a model's quality under a pattern and a method, or a recipe."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Unpack
@@ -12,6 +13,8 @@ from .sparsify import load_sparsified
 from .sparsity import Options, Sparsity
 
 DEFAULT_WINDOWS = 4
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,10 @@ def evaluate(
         options, "float" if in_float else "golden", calibrated=calibration is not None
     )
     with_tasks = bool(tasks) or tasks_dir is not None
+    if options.get("decode_keep") is not None and text is not None:
+        if not with_tasks:
+            raise InputError("--decode-keep needs --tasks: perplexity is all prefill")
+        log.warning("perplexity is all prefill, so --decode-keep acts on the tasks alone")
     require_extra("tasks" if with_tasks else "llm")
     from ..llm.checkpoint import Checkpoint
     from ..llm.perplexity import perplexity, token_losses

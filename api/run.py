@@ -118,7 +118,7 @@ def run(
     if logits is not None:
         check_destination(Path(logits), [calibration, options.get("recipe")])
 
-    steps, rows, spent = [], [], Cost(0, 0, 0, 0, 0)
+    steps, new, rows, spent = [], [], [], Cost(0, 0, 0, 0, 0)
     with load_sparsified(checkpoint, sparsity, calibration, len(ids)) as sparse:
         log.info("reading the prompt's %d tokens", len(ids))
         for token, row in greedy(sparse.model, ids, tokens):
@@ -126,7 +126,8 @@ def run(
             if sparsity.backend == "rtl":
                 before, spent = spent, _cost(sparse.counters, sparse.decoder_counters)
                 cost = Cost(*(a - b for a, b in zip(astuple(spent), astuple(before), strict=True)))
-            steps.append(Step(token, tokenizer.decode([token]), cost))
+            steps.append(Step(token, continuation(tokenizer, ids + new, [token]), cost))
+            new.append(token)
             rows.append(row)
             log.info("token %d of %d: %r", len(steps), tokens, steps[-1].text)
     if logits is not None:
@@ -136,12 +137,18 @@ def run(
         sparsity=str(sparsity),
         backend=sparsity.backend,
         prompt_tokens=len(ids),
-        text=tokenizer.decode([step.token_id for step in steps], skip_special_tokens=True),
+        text=continuation(tokenizer, ids, new, skip_special_tokens=True),
         steps=steps,
         density=sparse.density,
         build=sparsity.build,
         logits=np.stack(rows),
     )
+
+
+def continuation(tokenizer: Any, before: list[int], new: list[int], **options: Any) -> str:
+    """The text that ``new`` adds. Decoded alone, it would lose a SentencePiece leading space."""
+    start, whole = (tokenizer.decode(ids, **options) for ids in (before, before + new))
+    return whole[len(start) :] if whole.startswith(start) else tokenizer.decode(new, **options)
 
 
 def _cost(whole: Counters, decoder: Counters) -> Cost:

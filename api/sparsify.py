@@ -61,6 +61,10 @@ def load_sparsified(
         working += sample_bytes(checkpoint.matrices)
     if sparsity.backend != "float":
         working += checkpoint.outline.num_parameters() * sparsity.build.config.weight_bits // 8
+        if checkpoint.dtype.itemsize < 4:  # the LM head passes through float32 to be quantised
+            working += 4 * checkpoint.outline.get_input_embeddings().weight.numel()
+    elif sparsity.prunes_weights:
+        working += checkpoint.decoder_weights  # their masks
     if sparsity.backend == "rtl":
         _memory_bytes(checkpoint.outline, sparsity.build)
         _require_simulator()

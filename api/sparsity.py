@@ -1,5 +1,6 @@
 """What a model is asked to run: a pattern and a method, or a recipe. Checked without PyTorch."""
 
+import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypedDict
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 
 WEIGHT_SCORES = ("magnitude", "wanda")
 BACKENDS = ("float", "golden", "rtl")
+
+log = logging.getLogger(__name__)
 
 
 def model_defaults(*keeps: str | None) -> dict[str, Any]:
@@ -69,6 +72,7 @@ class Sparsity:
         source, overlay = _source(options, build), _overlay(options)
         chosen = cls(source, overlay, score == "wanda", backend, build)
         plans = [replace(plan, **overlay) for plan in chosen._listed()]
+        chosen._check_overlay()
         if chosen.wanda and not plans[0].weight_keep:
             raise InputError("--weight-score wanda needs --weight-sparsity")
         if chosen.needs_calibration and not calibrated:
@@ -83,6 +87,10 @@ class Sparsity:
     @property
     def needs_calibration(self) -> bool:
         return self.wanda or self._is_unfitted
+
+    @property
+    def prunes_weights(self) -> bool:
+        return "weight_keep" in self.overlay or any(plan.weight_keep for plan in self._listed())
 
     def check_model(self, matrices: "Mapping[str, Matrix]") -> None:
         """Needs no weights, so it can come before they are loaded."""
@@ -138,6 +146,28 @@ class Sparsity:
         if isinstance(self.source, Plan):
             return [self.source]
         return [entry.plan for entry in self.source.matrices.values()]
+
+    def _check_overlay(self) -> None:
+        """A flag must not silently undo what the method or the recipe was made for."""
+        plans, decode = self._listed(), self.overlay.get("decode_keep")
+        if "weight_keep" in self.overlay and plans[0].weight_keep:
+            raise InputError("--method wt prunes the weights by --keep: drop --weight-sparsity")
+        if decode in (None, Dense()):
+            return
+        method = plans[0].method
+        if (
+            self._is_unfitted
+            and plans[0].keep == Dense()
+            and (method.ls or method.shift == "l-pts")
+        ):
+            raise InputError(f"--method {method} is trained under --keep, which cannot be dense")
+        dealt = [p.keep.m for p in plans if p.order is not None and isinstance(p.keep, TopN)]
+        if isinstance(decode, TopN) and decode.m < max(dealt, default=0):
+            log.warning(
+                "the recipe orders its channels for blocks of %d, which does harm at %s",
+                max(dealt),
+                decode,
+            )
 
     def _check_rules(self, rules: Iterable[Rule]) -> None:
         for rule in dict.fromkeys(rules):

@@ -57,7 +57,9 @@ def with_statistics(matrix: Matrix, plan: Plan, x: np.ndarray) -> Plan:
         factor = plan.factor
         if factor is None:
             factor = weight_factor(to_numpy(matrix.weight), method.score)
-        m = plan.keep.m if isinstance(plan.keep, TopN) else 1
+        # An order dealt for small blocks is even over larger ones too, but not the other way round.
+        rules = plan.rule(decoding=False), plan.rule(decoding=True)
+        m = min((rule.m for rule in rules if isinstance(rule, TopN)), default=1)
         plan = replace(plan, order=deal(strength if factor is None else strength * factor, m))
     if method.ls:
         ones = np.ones(matrix.shape[0], dtype=np.float32)

@@ -38,7 +38,7 @@ class Checkpoint:
         self.name = os.path.expanduser(name)
         self.device = _device(device)
         _check_location(self.name)
-        with self._explaining():
+        with self._explaining(found=False):
             settings, _ = PreTrainedConfig.get_config_dict(self.name)
             if not settings:
                 raise OSError("it has no config.json")
@@ -98,7 +98,12 @@ class Checkpoint:
         needed, kind = weights + working + RUNTIME_BYTES, str(self.dtype).removeprefix("torch.")
         free = psutil.virtual_memory().available + psutil.Process().memory_info().rss
         if self.device.type == "cuda":
-            free += min(weights, torch.cuda.mem_get_info(self.device)[0])
+            if weights > (on_card := torch.cuda.mem_get_info(self.device)[0]):
+                raise InputError(
+                    f"the {kind} weights take {weights / 1e9:.1f} GB, and {self.device} has "
+                    f"{on_card / 1e9:.1f} GB free; try --device cpu or a smaller model"
+                )
+            free += weights
         need = (
             f"this job needs about {needed / 1e9:.1f} GB of memory ({weights / 1e9:.1f} GB of "
             f"{kind} weights on {self.device}), and {free / 1e9:.1f} GB is free"
@@ -109,7 +114,7 @@ class Checkpoint:
         log.info("%s: %s", self.name, need)
 
     @contextmanager
-    def _explaining(self) -> Iterator[None]:
+    def _explaining(self, found: bool = True) -> Iterator[None]:
         """Quietens transformers, and turns its failures into what the user can do."""
         verbosity = transformers.logging.get_verbosity()
         transformers.logging.set_verbosity_error()
@@ -121,7 +126,7 @@ class Checkpoint:
         except InputError as error:
             raise InputError(f"{self.name}: {error}") from None
         except (OSError, ValueError, TypeError, KeyError, RuntimeError, SafetensorError) as error:
-            raise InputError(f"{self.name}: {_advice(self.name, error)}") from error
+            raise InputError(f"{self.name}: {_advice(self.name, error, found)}") from error
         finally:
             transformers.logging.set_verbosity(verbosity)
             transformers.logging.set_tqdm_hook(hook)
@@ -141,7 +146,8 @@ def _check_location(name: str) -> None:
         raise InputError(f"{name}: no such model folder")
 
 
-def _advice(name: str, error: BaseException) -> str:
+def _advice(name: str, error: BaseException, found: bool) -> str:
+    """``found`` says that the model's configuration has been read, so its name is right."""
     cause: BaseException | None = error
     while cause is not None:
         if isinstance(cause, GatedRepoError):
@@ -158,6 +164,8 @@ def _advice(name: str, error: BaseException) -> str:
         )
     if Path(name).is_dir():
         return f"cannot load this folder: {reason}"
+    if found:
+        return f"cannot load it: {reason}"
     return (
         "no such folder, and the hub did not supply a model of that name; check the spelling and "
         f"the connection, and for a gated or private model run `hf auth login` ({reason})"

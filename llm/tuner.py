@@ -81,8 +81,7 @@ def tune(
     for step in journal.steps("pricing the methods: window", windows):
         visit_gradients(model, matrices, chosen[step], windows + step, price)
     losses = np.array([journal.arrays[f"{name}/losses"] for name in matrices])
-    if not np.isfinite(losses).all():
-        raise InputError("the model's gradients overflow; use --dtype bfloat16 or float32")
+    _check_finite(losses)
     best = losses.min(axis=1)
     counts = allocate(best, np.array([matrix.size for matrix in matrices.values()]), density)
 
@@ -94,11 +93,18 @@ def tune(
         trainable[name] = unbiased(matrices[name], plan, samples.pop(name), config.act_bits)
     rate = rate_for(float(best[np.arange(len(best)), counts - 1].sum()))
     plans = distil(model, trainable, config, pool, steps, rate, journal)
+    for plan in plans.values():
+        _check_finite(plan.output_scale, plan.output_bias)
     return Tuned(
         plans,
         counts=dict(zip(matrices, counts.tolist(), strict=True)),
         sensitivity=dict(zip(matrices, best[:, m // 2 - 1].tolist(), strict=True)),
     )
+
+
+def _check_finite(*arrays: np.ndarray | None) -> None:
+    if not all(array is None or np.isfinite(array).all() for array in arrays):
+        raise InputError("the model's gradients overflow; use --dtype bfloat16 or float32")
 
 
 def _candidates(matrix: Matrix, x: np.ndarray, fisher: np.ndarray, m: int) -> list[Plan]:
