@@ -1,13 +1,14 @@
 """What the quality page measures, the paper's figures, and the statistics that compare them."""
 
 from dataclasses import dataclass
+from math import nan
 from typing import Any
 
 import numpy as np
 
 MODEL, BLOCK = "HuggingFaceTB/SmolLM2-135M", 15
 TASKS = {"arc_easy": "ARC-Easy", "boolq": "BoolQ", "piqa": "PIQA", "winogrande": "WinoGrande"}
-ITEMS = {"arc_easy": 200, "boolq": 200, "piqa": 200, "winogrande": 200}
+ITEMS = 200
 PATTERNS = {
     **{pattern: pattern for pattern in ("2:4", "4:8", "8:16", "16:32")},
     "50%": "50 % zeros",
@@ -31,9 +32,9 @@ EXACT = ["top:50% act", "top:30% act"]
 TUNED = ["tuned 0.5", "tuned 0.75"]
 ALONE = [f"only {name}_proj" for name in ("q", "k", "v", "o", "gate", "up", "down")]
 
-SETTINGS = ["dense", *TUNED, *GRID, *VARIANTS, *EXACT, *ALONE]
-INTEGER = ["dense", "8:16 act", *TUNED]
 ON_THE_RTL = ["dense", *TUNED, *GRID, *VARIANTS]
+SETTINGS = [*ON_THE_RTL, *EXACT, *ALONE]
+INTEGER = ["dense", "8:16 act", *TUNED]
 ON_THE_LAYER = ["act", "amber", "clact+d-pts", "amber+s-pts+var", "amber+d-pts-mean+var"]
 LAYER_TOKENS = (1, 64)
 ON_THE_TASKS = ["dense", "2:4 act", "8:16 act", "16:32 act", "8:16 wt", "tuned 0.5"]
@@ -73,9 +74,15 @@ class Figures:
     accuracy: dict[str, dict[str, list[bool]]]
     """By task first."""
 
+    @property
+    def tasks(self) -> list[str]:
+        """Those measured for every setting."""
+        return [task for task in TASKS if set(ON_THE_TASKS) <= self.accuracy[task].keys()]
+
     def perplexity_of(self, setting: str, integer: bool = False) -> float:
+        """NaN if it has not been measured."""
         results = self.integer if integer else self.perplexity
-        return float(np.exp(np.mean(results[setting]["losses"])))
+        return float(np.exp(np.mean(results[setting]["losses"]))) if setting in results else nan
 
     def loss_gap(self, setting: str, other: str) -> Estimate:
         """The log of the ratio of their perplexities, paired by stretch of text."""
@@ -92,7 +99,7 @@ class Figures:
                 np.subtract(self.accuracy[task][other], self.accuracy[task][setting], dtype=float)
                 * (100 / np.mean(self.accuracy[task]["dense"]))
             )
-            for task in TASKS
+            for task in self.tasks
         ]
         error = np.linalg.norm([drop.error for drop in drops]) / len(drops)
         return Estimate(float(np.mean([drop.value for drop in drops])), float(error))

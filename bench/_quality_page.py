@@ -3,7 +3,7 @@
 import io
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
-from math import exp, log
+from math import exp, isnan, log
 from pathlib import Path
 
 import _quality_figures as study
@@ -17,9 +17,10 @@ from fiberloom.base.files import write_files
 PAGE = """\
 # Quality against speed-up
 
-`python bench/quality.py DATA` measures and writes this page, for {model}. `DATA` holds
-`text/wikitext2-valid.txt` and `text/wikitext2-test.txt` (WikiText-2 raw, by Merity et al.) and
-`tasks/` (see [models](models.md#tasks)). The methods are defined in [methods](methods.md).
+`python bench/quality.py DATA` measures and writes this page, for {model}.
+`DATA` holds `text/wikitext2-valid.txt` and `text/wikitext2-test.txt` (WikiText-2 raw, by Merity
+et al.) and `tasks/` (see [models](models.md#tasks)).
+The methods are defined in [methods](methods.md).
 
 ![Perplexity against speed-up, and task accuracy](quality.png)
 
@@ -39,11 +40,12 @@ PAGE = """\
 ## Patterns and methods
 
 Perplexity, then speed-up. Unstructured activations use the engine's threshold, set for each
-window; WT's unstructured weights are pruned row by row and stored compressed.
+window; WT's unstructured weights are pruned row by row and stored compressed. A dash is a setting
+that has not been measured; the command measures whatever its work folder lacks.
 
 {grid}
 
-R-Sparse's side path raises the density from 0.50 to {side_density:.2f}. Other variants:
+R-Sparse's side path adds to the density, which is why it gains less speed. Other variants:
 
 {variants}
 
@@ -59,10 +61,12 @@ Cycles of the bundled layer at 8:16, on the same engine.
 
 ## Tasks
 
-Zero-shot accuracy in percent on the first items of each task, in float, by
-lm-evaluation-harness, ± one standard error. The drop is relative to dense and is the mean of the
-four tasks. The paper is Alanova et al., arXiv 2509.22166, and its model is Llama-3.1-8B-Instruct.
+Zero-shot accuracy in percent on the first {items} items of each task, in float, by
+lm-evaluation-harness, ± one standard error. The drop is relative to dense and is the mean of
+{averaged}; the paper's is the mean of all four.
+The paper is Alanova et al., arXiv 2509.22166, and its model is Llama-3.1-8B-Instruct.
 The items are by Clark et al. (ARC, BoolQ), Bisk et al. (PIQA) and Sakaguchi et al. (WinoGrande).
+Chance is 25 % on ARC-Easy and 50 % on the others; a task that dense does not pass adds only noise.
 
 {tasks}
 
@@ -72,7 +76,6 @@ A verdict needs a difference of two standard errors, paired by item or by stretc
 
 {claims}
 """
-TASK_LABELS = [f"{name} ({study.ITEMS[task]} items)" for task, name in study.TASKS.items()]
 VERDICTS = {1: "holds", -1: "does not hold", 0: "the sample cannot tell"}
 
 
@@ -81,16 +84,19 @@ def write(figures: Figures, folder: Path) -> None:
     text = PAGE.format(
         model=study.MODEL,
         block=study.BLOCK,
-        side_density=figures.perplexity["8:16 r-sparse:64"]["density"],
+        items=study.ITEMS,
+        averaged=", ".join(study.TASKS[task] for task in figures.tasks),
         tuned=_table(("Setting", "Density", "Float", "Integer", "Speed-up"), _tuned(figures)),
         grid=_table(("Method", *study.PATTERNS.values()), _grid(figures)),
         variants=_table(("Flags", "Perplexity, speed-up"), _variants(figures)),
         costs=_table(("Method", *(f"Tokens: {n}" for n in study.LAYER_TOKENS)), _costs(figures)),
         alone=_table(
             ("Projection", *alone),
-            [("Perplexity", *(f"{figures.perplexity_of(each):.2f}" for each in study.ALONE))],
+            [("Perplexity", *(_shown(figures.perplexity_of(each)) for each in study.ALONE))],
         ),
-        tasks=_table(("Setting", *TASK_LABELS, "Drop, %", "The paper's drop, %"), _tasks(figures)),
+        tasks=_table(
+            ("Setting", *study.TASKS.values(), "Drop, %", "The paper's drop, %"), _tasks(figures)
+        ),
         claims=_table(("Claim", "Here", "Verdict"), _claims(figures)),
     )
     write_files({folder / "quality.md": text, folder / "quality.png": _plot(figures)})
@@ -106,18 +112,26 @@ def _name(setting: str) -> str:
     return f"{first} {study.METHODS.get(rest, rest)}".strip()
 
 
+def _shown(value: float) -> str:
+    return "–" if isnan(value) else f"{value:.2f}"
+
+
 def _cell(figures: Figures, setting: str) -> str:
+    if setting not in figures.perplexity:
+        return f"–, {figures.speed_ups[setting]:.2f}×" if setting in figures.speed_ups else "–"
     value, speed_up = figures.perplexity_of(setting), figures.speed_ups.get(setting)
     shown = f"{value:.1f}" if value < 1000 else f"{value:.0f}"
-    return f"{shown}, {speed_up:.2f}×" if speed_up else f"{shown}, software only"
+    if setting in study.EXACT:
+        return f"{shown}, software only"
+    return f"{shown}, {speed_up:.2f}×" if speed_up else shown
 
 
 def _tuned(figures: Figures) -> Iterator[Sequence[str]]:
     for setting in study.INTEGER:
         yield (
             _name(setting),
-            f"{figures.integer[setting]['density']:.3f}",
-            *(f"{figures.perplexity_of(setting, integer):.2f}" for integer in (False, True)),
+            f"{figures.perplexity[setting]['density']:.3f}",
+            *(_shown(figures.perplexity_of(setting, integer)) for integer in (False, True)),
             f"{figures.speed_ups[setting]:.2f}×",
         )
 
@@ -140,7 +154,10 @@ def _costs(figures: Figures) -> Iterator[Sequence[str]]:
 
 def _tasks(figures: Figures) -> Iterator[Sequence[object]]:
     for setting in study.ON_THE_TASKS:
-        scores = (figures.score(setting, task) for task in study.TASKS)
+        scores = (
+            figures.score(setting, task) if setting in figures.accuracy[task] else "–"
+            for task in study.TASKS
+        )
         drop = "" if setting == "dense" else figures.drop(setting)
         paper = study.PAPER_DROP.get(setting)
         yield _name(setting), *scores, drop, f"{paper:.2f}" if paper else ""
@@ -148,6 +165,8 @@ def _tasks(figures: Figures) -> Iterator[Sequence[object]]:
 
 def _claims(figures: Figures) -> Iterator[Sequence[str]]:
     def in_perplexity(claim: str, better: str, worse: str) -> Sequence[str]:
+        if not {better, worse} <= figures.perplexity.keys():
+            return claim, "–", "not tested"
         gap = figures.loss_gap(worse, better)
         change = Estimate(100 * (exp(-gap.value) - 1), 100 * exp(-gap.value) * gap.error)
         return claim, f"perplexity changes by {change} %", VERDICTS[gap.sign]
@@ -165,6 +184,8 @@ def _claims(figures: Figures) -> Iterator[Sequence[str]]:
     for setting, paper in study.PAPER_DROP.items():
         drop = figures.drop(setting)
         verdict = VERDICTS[Estimate(paper - drop.value, drop.error).sign]
+        if len(figures.tasks) < len(study.TASKS):
+            verdict = "not tested on all four tasks"
         yield f"{_name(setting)} drops no more than {paper:.2f} %", f"{drop} %", verdict
     for setting in ("2:4 act", "8:16 act"):
         paper, dense = study.PAPER_PERPLEXITY[setting], study.PAPER_PERPLEXITY["dense"]
@@ -182,7 +203,10 @@ def _claims(figures: Figures) -> Iterator[Sequence[str]]:
         rival = max(others, key=figures.perplexity_of)
         claim = f"{named.split()[1]} is one of the two most sensitive projections"
         _, change, verdict = in_perplexity(claim, rival, named)
-        yield claim, f"with {rival.split()[1]} pruned in its place, {change}", verdict
+        if not set(study.ALONE) <= figures.perplexity.keys():
+            yield claim, "–", "not tested"
+        else:
+            yield claim, f"with {rival.split()[1]} pruned in its place, {change}", verdict
     speed_up = figures.speed_ups["8:16 act"]
     verdict = VERDICTS[1 if speed_up > study.PAPER_SPEED_UP else -1]
     yield (
@@ -190,7 +214,7 @@ def _claims(figures: Figures) -> Iterator[Sequence[str]]:
         f"{speed_up:.2f}×",
         verdict,
     )
-    yield "Generation suffers more than prefill", "not measured", VERDICTS[0]
+    yield "Generation suffers more than prefill", "IFEval was not run", "not tested"
 
 
 def _plot(figures: Figures) -> bytes:
@@ -200,6 +224,8 @@ def _plot(figures: Figures) -> bytes:
     colours = {method: f"C{index}" for index, method in enumerate(study.METHODS)}
 
     for setting in study.GRID:
+        if setting not in figures.perplexity or setting not in figures.speed_ups:
+            continue
         pattern, method = setting.split()
         point = figures.speed_ups[setting], figures.perplexity_of(setting)
         axes["all"].scatter(*point, marker=markers[pattern], color=colours[method], s=28)
@@ -213,30 +239,31 @@ def _plot(figures: Figures) -> bytes:
     axes["all"].set(
         xlabel="Speed-up on the RTL", ylabel="Perplexity", yscale="log", title="All settings"
     )
+    axes["all"].set_xmargin(0.2)
     axes["all"].set_ylim(bottom=10)
     legend = [Line2D([], [], marker=m, color="grey", linestyle="") for m in markers.values()]
     axes["all"].legend(legend, study.PATTERNS.values(), loc="upper left", fontsize="small")
 
-    half, names = axes["half"], list(study.METHODS.values())
+    half, names = axes["half"], [name for key, name in study.METHODS.items() if key != "wt"]
     for setting, style in (("dense", ":"), ("tuned 0.5", "--")):
         half.axvline(figures.perplexity_of(setting), color="black", linestyle=style, label=setting)
     half.set(xscale="log", xlabel="Perplexity", title="Half of the activations kept")
     half.set_xticks(ticks := [20, 30, 50, 70, 100, 150], map(str, ticks))
     half.xaxis.set_minor_formatter(NullFormatter())
     half.set_yticks(range(len(names)), names)
-    for label, colour in zip(half.get_yticklabels(), colours.values(), strict=True):
+    for label, colour in zip(half.get_yticklabels(), colours.values(), strict=False):
         label.set_color(colour)
-    half.invert_yaxis()
+    half.set_ylim(len(names) - 0.5, -0.5)
     half.legend(loc="lower right", fontsize="small")
 
     tasks, width = axes["tasks"], 0.8 / len(study.ON_THE_TASKS)
     for index, setting in enumerate(study.ON_THE_TASKS):
-        scores = [figures.score(setting, task) for task in study.TASKS]
+        scores = [figures.score(setting, task) for task in figures.tasks]
         places = [task - 0.4 + (index + 0.5) * width for task in range(len(scores))]
         values, errors = [each.value for each in scores], [each.error for each in scores]
         tasks.errorbar(places, values, errors, fmt="o", capsize=3, label=_name(setting))
-    tasks.set_xticks(range(len(study.TASKS)), TASK_LABELS)
-    tasks.set(ylabel="Accuracy, %", title="Tasks, ± one standard error")
+    tasks.set_xticks(range(len(figures.tasks)), [study.TASKS[task] for task in figures.tasks])
+    tasks.set(ylabel="Accuracy, %", title=f"{study.ITEMS} items a task, ± one standard error")
     tasks.legend(ncols=2, loc="lower right", fontsize="small")
     for each in axes.values():
         each.grid(alpha=0.25)

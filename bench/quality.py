@@ -1,6 +1,6 @@
 """Measures quality against speed-up for patterns and methods, and writes docs/quality.md.
 
-    python bench/quality.py DATA [--work build/quality]
+    python bench/quality.py DATA [--work build/quality] [--cached]
 
 DATA holds text/wikitext2-valid.txt, text/wikitext2-test.txt and tasks/TASK.jsonl. Each result is
 kept in the work folder as it arrives, so a run resumes; delete the folder to measure afresh.
@@ -55,7 +55,8 @@ log = logging.getLogger("quality")
 class Bench:
     """A setting is ``dense``, ``KEEP METHOD``, ``tuned DENSITY``, or ``only PROJECTION``."""
 
-    def __init__(self, data: Path, work: Path) -> None:
+    def __init__(self, data: Path, work: Path, cached_only: bool = False) -> None:
+        self.cached_only = cached_only
         self.data, self.work, self.file = data, work, work / f"results-{RESULTS_VERSION}.json"
         self.results: dict[str, Any] = (
             json.loads(self.file.read_text()) if self.file.exists() else {}
@@ -69,7 +70,7 @@ class Bench:
     def measure(self, kind: str, settings: Iterable[str], how: Callable[[str], Any]) -> Any:
         results = self.results.setdefault(kind, {})
         for setting in settings:
-            if setting not in results:
+            if setting not in results and not self.cached_only:
                 log.info("%s: %s", kind, setting)
                 results[setting] = how(setting)
                 write_text(self.file, json.dumps(self.results))
@@ -82,7 +83,7 @@ class Bench:
         return {"density": sparse.density, "losses": losses.reshape(-1, 73).mean(1).tolist()}
 
     def accuracy(self, task: str, setting: str) -> list[bool]:
-        [items] = load_tasks([task], self.data / "tasks", study.ITEMS[task]).values()
+        [items] = load_tasks([task], self.data / "tasks", study.ITEMS).values()
         with Sparsified(self.model, self._plans(setting), ENGINE.config, "float"):
             return score_task(self.model, self.checkpoint.tokenizer, items).correct
 
@@ -157,21 +158,24 @@ def main() -> None:
     )
     parser.add_argument("data", type=Path, nargs="?", metavar="DATA")
     parser.add_argument("--work", type=Path, default=Path("build/quality"), metavar="DIR")
+    parser.add_argument(
+        "--cached", action="store_true", help="write the page of the results so far"
+    )
     args = parser.parse_args()
     if args.data is None:
         return print("bench/quality.py: skipped, because it needs a data folder; see --help")
     logging.basicConfig(format="%(asctime)s %(message)s")
     log.setLevel(logging.INFO)
-    bench, design = Bench(args.data, args.work), source_digest()
+    bench, design = Bench(args.data, args.work, args.cached), source_digest()
     figures = study.Figures(
         integer=bench.measure(
             "integer", study.INTEGER, partial(bench.perplexity, backend="golden")
         ),
         accuracy={
             task: bench.measure(
-                f"{items} of {task}", study.ON_THE_TASKS, partial(bench.accuracy, task)
+                f"{study.ITEMS} of {task}", study.ON_THE_TASKS, partial(bench.accuracy, task)
             )
-            for task, items in study.ITEMS.items()
+            for task in study.TASKS
         },
         perplexity=bench.measure("float", study.SETTINGS, bench.perplexity),
         speed_ups=bench.measure(f"speed-up of {design}", study.ON_THE_RTL, bench.speed_up),
