@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 from dataclasses import dataclass
 from functools import partial
 
@@ -29,6 +30,12 @@ def need_tool():
 def need_sim():
     """``need_sim(name)`` does the same for all that a simulator needs."""
     return partial(_or_give_up, choose_simulator)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def interruptible():
+    """A shell starts background jobs with SIGINT ignored, and some tests send it."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

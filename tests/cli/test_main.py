@@ -88,9 +88,7 @@ def test_help_needs_no_heavy_import(command):
 def test_no_failure_shows_a_traceback(cli, monkeypatch, act, code, message):
     monkeypatch.delenv("FIBERLOOM_DEBUG", raising=False)
     monkeypatch.setattr(doctor, "run", lambda _: act())
-    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
     outcome = cli("doctor")
-    signal.signal(signal.SIGINT, earlier)
     assert (outcome.code, outcome.err.count("\n")) == (code, 1)
     assert message in outcome.err
 

@@ -187,7 +187,7 @@ def test_ctrl_c_ends_a_long_wait_and_spares_earlier_waveforms(sim, tmp_path):
     waves.write_text("earlier")
     with pytest.raises(KeyboardInterrupt), probe(sim, waves=waves) as device:
         device.on_progress = lambda cycles: os.kill(os.getpid(), signal.SIGINT)
-        device.wait(1 << 60)
+        device.wait(1_000_000)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
 
 
