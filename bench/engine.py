@@ -107,7 +107,7 @@ def chip(dense_only: bool) -> SynthResult:
 def area() -> Rows:
     yield "Build", "LUTs", "Flip-flops", "DSPs", "Block RAMs", "Fmax, MHz", "Tools"
     for name, result in (("default", chip(False)), ("dense-only", chip(True))):
-        tools = ", ".join(f"{tool} {version}" for tool, version in result.tools.items())
+        tools = ", ".join(result.tools.values())
         cells = result.luts, result.ffs, result.dsps, result.brams
         yield name, *cells, f"{result.fmax_mhz:.1f}", tools
 
