@@ -1,6 +1,6 @@
 """The algebra unit's block diagram."""
 
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from amaranth import Cat, Elaboratable, Module, Mux, Signal, signed
 from amaranth.lib import stream
@@ -64,7 +64,7 @@ class Algebra(Part):
         config, job = self.config, self.job
 
         def add(name: str, part: Added) -> Added:
-            m.submodules[name] = part
+            m.submodules[name] = cast(Any, part)
             if isinstance(part, Part):
                 connect(m, flipped(job), part.job)
             return part
