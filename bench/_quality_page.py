@@ -242,7 +242,7 @@ def _plot(figures: Figures) -> bytes:
     axes["all"].set_xmargin(0.2)
     axes["all"].set_ylim(bottom=10)
     legend = [Line2D([], [], marker=m, color="grey", linestyle="") for m in markers.values()]
-    axes["all"].legend(legend, study.PATTERNS.values(), loc="upper left", fontsize="small")
+    axes["all"].legend(legend, study.PATTERNS.values(), loc="lower right", fontsize="small")
 
     half, names = axes["half"], [name for key, name in study.METHODS.items() if key != "wt"]
     for setting, style in (("dense", ":"), ("tuned 0.5", "--")):
