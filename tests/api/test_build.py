@@ -95,7 +95,7 @@ def test_a_generated_folder_gives_its_config_name_and_verilog(tmp_path, caplog):
     (tmp_path / "notes.json").write_text("not JSON")
     build = resolve_build(build_dir=tmp_path, pes=3, units=[], defaults={"act_bits": 16})
     assert build == Build(SMALL, "mine", tmp_path / "mine.v")
-    assert not caplog.text
+    assert len(caplog.records) == 1 and "has act_bits = 8, and this command" in caplog.text
 
 
 def test_edited_verilog_is_used_with_a_warning(tmp_path, caplog):
