@@ -14,6 +14,7 @@ import time
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
+from statistics import median_low
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,7 @@ from fiberloom.verif.devices import open_device
 
 PAGE = Path(__file__).parents[1] / "docs" / "figures.md"
 BUNDLED_WEIGHTS = 576 * 1536
+SPEED_RUNS = 9
 
 Rows = Iterable[Iterable[Any]]
 
@@ -121,7 +123,7 @@ def blocks() -> Rows:
 
 
 def simulator() -> Rows:
-    yield "Start of a cached build, s", "Cycles a second", "Cycles a second of CPU time"
+    yield "Start of a cached build, s", "Cycles a second, median", "Slowest", "Fastest"
     x, w = (quantise(operand, 8)[0] for operand in bundled.load())
     run(Build(), 1, keep="8:16")
     opening = time.perf_counter()
@@ -129,10 +131,12 @@ def simulator() -> Rows:
         driver = Driver(device, Build().config)
         start = time.perf_counter() - opening
         loaded = driver.load_weights(w)
-        wall, cpu = time.perf_counter(), time.process_time()
-        cycles = driver.linear(x, loaded, keep=TopN(8, 16)).counters.cycles
-        wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-    yield f"{start:.2f}", int(round(cycles / wall, -4)), int(round(cycles / cpu, -4))
+        rates = []
+        for _ in range(SPEED_RUNS):
+            began = time.perf_counter()
+            cycles = driver.linear(x, loaded, keep=TopN(8, 16)).counters.cycles
+            rates.append(int(round(cycles / (time.perf_counter() - began), -4)))
+    yield f"{start:.2f}", median_low(rates), min(rates), max(rates)
 
 
 TABLES = {t.__name__: t for t in (patterns, storages, shapes, weights, area, blocks, simulator)}
