@@ -19,6 +19,11 @@ SLACK = 10
 _LINES = 128
 
 
+def short_queue(payload: Any) -> Fifo:
+    """In LUTs, which stay beside their reader. Block RAMs this wide would lie far apart."""
+    return Fifo(payload, depth=16, slack=SLACK, in_luts=True)
+
+
 class Fetcher(wiring.Component):
     """Takes spans of positions, and gives the item at each position, one a cycle.
 
@@ -77,7 +82,7 @@ class Fetcher(wiring.Component):
         last = beat("last_beat", stage(m, "last", span.first + span.extra), (1 << fill) - 1)
         more_bits = min(width - cut, len(span.extra) + fill)
         run = StructLayout({"first": width, "last": 4, "more_bursts": more_bits})
-        m.submodules.runs = runs = Fifo(run, depth=16, slack=SLACK)
+        m.submodules.runs = runs = short_queue(run)
         m.d.comb += [
             runs.i.valid.eq(strobe(m, "wanted", self.i.valid & ~span.empty, 2)),
             runs.i.payload.first.eq(first),

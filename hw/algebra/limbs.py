@@ -9,9 +9,8 @@ from amaranth.lib.wiring import In, Out, connect
 
 from ...spec.algebra import COORDINATE_BITS, FACTOR_BITS
 from ...spec.config import Config
-from ..fifo import Fifo
 from ..pipeline import flow, stage, strobe
-from .fetcher import SLACK
+from .fetcher import short_queue
 from .interfaces import TERM, product_layout
 from .scanner import Scanner
 
@@ -52,7 +51,7 @@ class Limbs(wiring.Component):
             }
         )
         m.submodules.scanner = scanner = Scanner(count + 1, factors)
-        m.submodules.queue = queue = Fifo(scanner.i.payload.shape(), depth=16, slack=SLACK)
+        m.submodules.queue = queue = short_queue(scanner.i.payload.shape())
         connect(m, queue.o, scanner.i)
 
         halves = sum(1 << bits * (limb + 1) - 1 for limb in range(count))

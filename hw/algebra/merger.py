@@ -8,9 +8,8 @@ from amaranth.lib.wiring import In, Out
 
 from ...spec.algebra import Combine, Target
 from ...spec.config import Config
-from ..fifo import Fifo
 from ..pipeline import data_register, flow, send, stage, strobe
-from .fetcher import SLACK
+from .fetcher import short_queue
 from .interfaces import ENDS, ENTRY, STEP, TERM, Part
 
 
@@ -18,7 +17,7 @@ class _Finger:
     """The place reached in one fiber: its entry there, and the next, at the head of a queue."""
 
     def __init__(self, m: Module, name: str, entries: Any, room: Signal) -> None:
-        m.submodules[f"{name}_queue"] = queue = Fifo(ENTRY, depth=16, slack=SLACK)
+        m.submodules[f"{name}_queue"] = queue = short_queue(ENTRY)
         self.takes = Signal(name=f"takes_{name}")
         self.done = Signal(name=f"{name}_done", init=1)
         self.valid = Signal(name=f"{name}_valid")
@@ -76,9 +75,12 @@ class Merger(Part):
         intersecting = stage(m, "intersecting", self.job.combine == Combine.INTERSECT)
 
         def order(a: Any, b: Any) -> Any:
-            """Whether each side is due. The marker of an empty fiber sorts first."""
+            """Whether each side is due. The marker of an empty fiber sorts first.
+
+            A borrow comes straight off the carry chain, where ``<=`` would add a test for equality.
+            """
             first, second = Cat(a.coordinate, ~a.empty), Cat(b.coordinate, ~b.empty)
-            return Cat(first <= second, second <= first)
+            return ~Cat((second - first)[-1], (first - second)[-1])
 
         due = data_register(2, "due")
         with m.If(left.moves & right.moves):
