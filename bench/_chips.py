@@ -1,9 +1,7 @@
 """Area and clock of a build on the ECP5-85F. It shares the cache of sweeps, so a run resumes."""
 
-from pathlib import Path
-
 from fiberloom.api.build import Build
-from fiberloom.api.sweep.measure import OK, Outcome, Synthesis, recall, remember
+from fiberloom.api.sweep.measure import OK, Outcome, Synthesis, measure
 from fiberloom.synth.targets import DEFAULT_TARGET
 
 SEEDS = (1, 2, 3)
@@ -11,9 +9,7 @@ SEEDS = (1, 2, 3)
 
 def chip(build: Build, seed: int | None = None) -> Outcome:
     """Its ``area``, ``blocks`` and ``fmax_mhz``. Without a seed, nothing is placed."""
-    task = Synthesis(build.config, DEFAULT_TARGET, seed)
-    if (outcome := recall(task, task.stamp())) is None:
-        remember(task, task.stamp(), outcome := task.run(Path()))
+    outcome = measure(Synthesis(build.config, DEFAULT_TARGET, seed))
     if outcome["status"] != OK:
         raise SystemExit(outcome["message"])
     return outcome

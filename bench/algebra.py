@@ -4,8 +4,8 @@
 
 DATA or a folder in it holds ``.mtx`` and order-3 ``.tns`` files. Their non-zeros are replaced by
 non-zero 8-bit integers. One large random matrix runs with or without them. Prints the tables of
-``docs/algebra-figures.md``, and exits with 1 if a result differs from scipy's or a kernel passes
-its limit.
+``docs/algebra-figures.md``, and with DATA rewrites them. Exits with 1 if a result differs from
+scipy's or a kernel passes its limit.
 """
 
 import argparse
@@ -22,6 +22,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse
+from _pages import DOCS, markdown, rewrite
 
 from fiberloom.api.einsum import einsum
 from fiberloom.base.errors import InputError
@@ -33,6 +34,9 @@ RANK = 16
 LARGE_SIZE, LARGE_NONZEROS, LARGE_CYCLES, LARGE_BYTES = 100_000, 1_000_000, 3_000_000, 2 * 10**9
 
 rng = np.random.default_rng(0)
+
+Measured = tuple[list[Any], bool]
+"""A row of the table, and whether it is exact and within its limit."""
 
 
 @dataclass(frozen=True)
@@ -113,19 +117,19 @@ def dense(array: Any) -> np.ndarray:
     return array.toarray() if scipy.sparse.issparse(array) else np.asarray(array)
 
 
-def row(name: str, kernel: Kernel, counts: dict[str, Any], y: Any, mhz: float) -> tuple[str, bool]:
+def row(name: str, kernel: Kernel, counts: dict[str, Any], y: Any, mhz: float) -> Measured:
     limit = kernel.limit(counts["nonzeros"])
     seconds = min(timeit.repeat(kernel.reference, number=1, repeat=30))
     exact = counts["match"] and np.array_equal(dense(y), dense(kernel.reference()))
     figures = [counts["cycles"], limit, counts["bytes_read"], counts["bytes_written"]]
-    cells = [kernel.name, name, *(f"{figure:,}" for figure in figures)]
+    cells = [kernel.name, name, *map(int, figures)]
     cells += [f"{counts['cycles'] / mhz:,.1f}", f"{seconds * 1e6:,.1f}"]
     if not exact:
         print(f"{kernel.name} on {name} differs from scipy", file=sys.stderr)
-    return f"| {' | '.join(cells)} |", exact and counts["cycles"] <= limit
+    return cells, exact and counts["cycles"] <= limit
 
 
-def large_spmv(mhz: float) -> tuple[str, bool, int]:
+def large_spmv(mhz: float) -> tuple[Measured, int]:
     """Runs the command line in a process of its own, to measure its peak memory."""
     places = rng.choice(LARGE_SIZE**2, LARGE_NONZEROS, replace=False)
     a = with_pattern(np.array(np.divmod(places, LARGE_SIZE)), (LARGE_SIZE, LARGE_SIZE))
@@ -142,7 +146,7 @@ def large_spmv(mhz: float) -> tuple[str, bool, int]:
             counts, y = json.load(counts_file), np.load(Path(folder, "y.npy"))
     kernel = Kernel("SpMV", "ij,j->i", (a, x), lambda: a @ x, fixed_limit=LARGE_CYCLES)
     line, passed = row("random", kernel, counts, y, mhz)
-    return line, passed and peak <= LARGE_BYTES, peak
+    return (line, passed and peak <= LARGE_BYTES), peak
 
 
 def main() -> int:
@@ -155,8 +159,8 @@ def main() -> int:
     if args.data and not paths:
         parser.error(f"{args.data} has no .mtx or .tns file")
 
-    rows: dict[str, list[tuple[str, bool]]] = {}
-    print("| Operand | Shape | Non-zeros |\n| --- | --- | ---: |")
+    rows: dict[str, list[Measured]] = {}
+    operands: list[Any] = [("Operand", "Shape", "Non-zeros")]
     for path in paths:
         try:
             entries = read_operand(path).entries
@@ -164,22 +168,26 @@ def main() -> int:
             print(f"left out {error}", file=sys.stderr)
             continue
         array = with_pattern(entries.coordinates, entries.shape)
-        print(f"| {path.stem} | {' × '.join(f'{n:,}' for n in array.shape)} | {array.nnz:,} |")
+        operands.append((path.stem, " × ".join(f"{n:,}" for n in array.shape), int(array.nnz)))
         for kernel in (matrix_kernels if array.ndim == 2 else tensor_kernels)(array):
             result = einsum(kernel.expression, *kernel.operands)
             measured = row(path.stem, kernel, result.as_dict(), result.y, args.mhz)
             rows.setdefault(kernel.name, []).append(measured)
-    line, passed, peak = large_spmv(args.mhz)
-    rows.setdefault("SpMV", []).append((line, passed))
-    print(f"| random | {LARGE_SIZE:,} × {LARGE_SIZE:,} | {LARGE_NONZEROS:,} |\n")
+    measured, peak = large_spmv(args.mhz)
+    rows.setdefault("SpMV", []).append(measured)
+    operands.append(("random", f"{LARGE_SIZE:,} × {LARGE_SIZE:,}", LARGE_NONZEROS))
 
-    print("| Kernel | Operand | Cycles | Limit | Bytes read | Written | Engine, µs | scipy, µs |")
-    print("| --- | --- |" + " ---: |" * 6)
+    header = "Kernel", "Operand", "Cycles", "Limit", "Bytes read", "Written"
     lines, verdicts = zip(
         *(line for name in sorted(rows, key=str.lower) for line in rows[name]), strict=True
     )
-    print("\n".join(lines))
-    print(f"\nThe command that ran the random matrix peaked at {peak / 1e6:,.0f} MB of memory.")
+    memory = f"\nThe command that ran the random matrix peaked at {peak / 1e6:,.0f} MB of memory.\n"
+    kernels = markdown([(*header, "Engine, µs", "scipy, µs"), *lines]) + memory
+    for name, text in (("operands", markdown(operands)), ("kernels", kernels)):
+        if args.data:
+            rewrite(DOCS / "algebra-figures.md", name, text)
+        else:
+            print(text)
     return 0 if all(verdicts) else 1
 
 

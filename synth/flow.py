@@ -89,16 +89,15 @@ class Flow:
         if any(tool and tool.yowasp for tool in (self.yosys, self.nextpnr)):
             log.info("a YoWASP tool compiles itself on its first use, which may take two minutes")
         cells = self.map(verilog, top, folder)
+        netlist = json.loads((folder / NETLIST).read_bytes())
+        module = netlist["modules"][self._outermost(top)]
         if not family.backend:
-            module = json.loads((folder / NETLIST).read_bytes())["modules"][f"{top}$wrapper"]
             blocks, wrapper = count_mapped(cells, module, family, depth)
             versions = {"yosys": str(self.yosys)}
             return Report(total(blocks.values()), blocks, wrapper, {}, None, versions)
         if self.pins:
             write_text(folder / CONSTRAINTS, self.pins.constraints)
-        netlist = json.loads((folder / NETLIST).read_bytes())
-        outermost = self.pins.name if self.pins else f"{top}$wrapper"
-        if plan_floor(netlist["modules"][outermost], cells, self.target):
+        if plan_floor(module, cells, self.target):
             write_text(folder / NETLIST, json.dumps(netlist, separators=(",", ":")))
         log.info("packing with %s", self.nextpnr)
         packing = self._nextpnr(folder, "--pack-only", "--write", "packed.json")
@@ -114,13 +113,12 @@ class Flow:
 
     def map(self, verilog: str, top: str, folder: Path) -> list[Cell]:
         """Puts the mapped netlist in ``folder``. It is cached, so another seed skips Yosys."""
-        options, pins = self.options, self.pins
+        options, pins, outermost = self.options, self.pins, self._outermost(top)
 
         def build(draft: Path) -> None:
             log.info("mapping with %s", self.yosys)
             write_text(folder / mapper.DESIGN, verilog)
             hierarchy = mapper.elaborate(self.yosys, folder, top, options.timeout)
-            outermost = pins.name if pins else wrapper_name(hierarchy)
             mapped = mapper.map_design(
                 self.yosys,
                 folder,
@@ -151,6 +149,9 @@ class Flow:
         shutil.copytree(result, folder, dirs_exist_ok=True)
         cells = json.loads((result / "cells.json").read_bytes())
         return [Cell(tuple(scope), kind, signal) for scope, kind, signal in cells]
+
+    def _outermost(self, top: str) -> str:
+        return self.pins.name if self.pins else wrapper_name(top)
 
     def _route(self, folder: Path) -> dict[str, Any]:
         backend = self.target.family.backend

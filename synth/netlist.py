@@ -11,6 +11,7 @@ from ..base.errors import InputError
 from ..base.files import read_text, write_text
 from .flow import NETLIST, PORTS, Flow
 from .targets import TARGETS, Target, find_target
+from .wrapper import wrapper_name
 from .yosys import REGION
 
 _MODELS = {"ecp5": "+/ecp5/cells_sim.v", "ice40": "+/ice40/cells_sim.v"}
@@ -50,7 +51,7 @@ def netlist_verilog(flow: Flow, verilog: str, top: str) -> str:
     ]
 
     def build(folder: Path) -> None:
-        module = _unwrapped(json.loads(mapped)["modules"][f"{top}$wrapper"], json.loads(ports))
+        module = _unwrapped(json.loads(mapped)["modules"][wrapper_name(top)], json.loads(ports))
         write_text(folder / "cells.json", json.dumps({"modules": {top: module}}))
         flow.yosys.run("-qp", "; ".join(commands), cwd=folder, timeout=flow.options.timeout)
         (folder / "cells.json").unlink()

@@ -25,8 +25,8 @@ class Pins:
     mhz: float
 
 
-def wrapper_name(hierarchy: Hierarchy) -> str:
-    return f"{hierarchy.top}$wrapper"
+def wrapper_name(top: str) -> str:
+    return f"{top}$wrapper"
 
 
 def wrapper_verilog(hierarchy: Hierarchy) -> str:
@@ -42,7 +42,7 @@ def wrapper_verilog(hierarchy: Hierarchy) -> str:
         *(f".{name}(from_{name})" for name in outputs),
     ]
     lines = [
-        f"module {wrapper_name(hierarchy)}(input {CLOCK}, input serial_in, output serial_out);",
+        f"module {wrapper_name(hierarchy.top)}(input {CLOCK}, input serial_in, output serial_out);",
         *(f"  reg [{width - 1}:0] {DRIVEN}{name};" for name, width in inputs.items()),
         *(f"  wire [{width - 1}:0] from_{name};" for name, width in outputs.items()),
         *(f"  reg [{width - 1}:0] {CAPTURED}{name};" for name, width in outputs.items()),

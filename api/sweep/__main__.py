@@ -9,7 +9,7 @@ from threading import Thread
 
 from ...base.errors import FiberloomError
 from ...base.files import write_text
-from .measure import FAILED, Outcome, decode, recall, remember
+from .measure import FAILED, Outcome, decode, measure
 from .runners import LAYER, OUTCOME, REQUEST
 
 
@@ -18,9 +18,7 @@ def _measure(folder: Path) -> Outcome:
     if (ours := task.stamp()) != stamp:
         theirs, here = (", ".join(each.values()) for each in (stamp, ours))
         raise FiberloomError(f"the sweep began with fiberloom {theirs}, and this worker has {here}")
-    outcome = recall(task, stamp) or task.run(folder / LAYER)
-    remember(task, stamp, outcome)
-    return outcome
+    return measure(task, folder / LAYER)
 
 
 def _end_with_the_sweep() -> None:

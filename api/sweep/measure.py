@@ -152,6 +152,13 @@ def remember(task: Task, stamp: Stamp, outcome: Outcome) -> None:
         remember(replace(task, seed=None), stamp, {**outcome, "fmax_mhz": None})
 
 
+def measure(task: Task, layer: Path = Path()) -> Outcome:
+    """In this process, unless the cache has it. Only a simulation needs ``layer``."""
+    outcome = recall(task, stamp := task.stamp()) or task.run(layer)
+    remember(task, stamp, outcome)
+    return outcome
+
+
 @cache
 def _digest(*patterns: str) -> str:
     paths = [Path(__file__), *(path for each in patterns for path in sorted(_ROOT.glob(each)))]
