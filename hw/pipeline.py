@@ -53,6 +53,25 @@ def send(m: Module, o: Any, valid: Any, **fields: Any) -> None:
         m.d.comb += Value.cast(target).eq(register)
 
 
+def skid(m: Module, name: str, source: Any) -> Any:
+    """The stream ``source`` one cycle later. Its ``ready`` comes from a register.
+
+    A second register catches the item that is already on its way when the consumer stalls.
+    """
+    o: Any = stream.Signature(source.payload.shape()).create(path=(name,))
+    has_room = Signal(name=f"{name}_has_room", init=1)
+    vacant = o.ready | ~o.valid
+    caught = stage(m, f"{name}_caught", source.payload, has_room)
+    m.d.sync += has_room.eq(vacant | has_room & ~source.valid)
+    with m.If(vacant):
+        m.d.sync += o.valid.eq(source.valid | ~has_room)
+    m.d.comb += [
+        source.ready.eq(has_room),
+        o.payload.eq(stage(m, f"{name}_item", Mux(has_room, source.payload, caught), vacant)),
+    ]
+    return o
+
+
 def copy_fields(source: Any, *names: str) -> dict[str, Any]:
     return {name: source[name] for name in names}
 

@@ -10,7 +10,7 @@ from amaranth.lib.wiring import In, Out
 from ...spec.algebra import POSITION_BITS
 from ...spec.config import Config, log2
 from ..fifo import Fifo
-from ..pipeline import data_register, flow, send, stage, strobe
+from ..pipeline import data_register, flow, send, skid, stage, strobe
 from .interfaces import burst_bits, burst_layout, line_bits
 
 SLACK = 10
@@ -66,7 +66,7 @@ class Fetcher(wiring.Component):
         m.d.sync += self.room.eq(spans.room & runs.room)
         self._ask(m, runs.o, self._has_credit(m, lines.o.valid & lines.o.ready))
         self._join_beats(m, lines.i)
-        self._unpack(m, spans.o, lines.o)
+        self._unpack(m, skid(m, "span", spans.o), lines.o)
         return m
 
     def _measure(self, m: Module) -> Fifo:

@@ -5,11 +5,11 @@ from typing import Any
 from amaranth import Cat, Module, Mux, Signal, signed
 from amaranth.lib import stream, wiring
 from amaranth.lib.data import ArrayLayout, StructLayout
-from amaranth.lib.wiring import In, Out, connect
+from amaranth.lib.wiring import In, Out, connect, flipped
 
 from ...spec.algebra import COORDINATE_BITS, FACTOR_BITS
 from ...spec.config import Config
-from ..pipeline import flow, stage, strobe
+from ..pipeline import flow, skid, stage, strobe
 from .fetcher import short_queue
 from .interfaces import TERM, product_layout
 from .scanner import Scanner
@@ -68,10 +68,12 @@ class Limbs(wiring.Component):
             self.room.eq(queue.room),
         ]
 
-        found, product = scanner.o.payload, Signal(product_layout(self._config))
+        products: Any = stream.Signature(product_layout(self._config)).create(path=("products",))
+        found, product = scanner.o.payload, products.payload
         ends = found.index == count
         m.d.comb += [
-            scanner.o.ready.eq(self.o.ready),
+            scanner.o.ready.eq(products.ready),
+            products.valid.eq(scanner.o.valid & found.set),
             product.multiply.eq(~ends),
             product.coordinate.eq(found.data.coordinate),
             product.limb.eq(found.index),
@@ -79,8 +81,7 @@ class Limbs(wiring.Component):
             product.weight.eq(found.data.weight),
             product.ends_fiber.eq(ends),
             product.ends_job.eq(ends & found.data.ends_job),
-            self.o.payload.eq(stage(m, "product", product, self.o.ready)),
         ]
-        with m.If(self.o.ready):
-            m.d.sync += self.o.valid.eq(scanner.o.valid & found.set)
+        # The workspace's stall has passed through all its levels, and can go no further.
+        connect(m, skid(m, "product", products), flipped(self.o))
         return m
