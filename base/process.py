@@ -23,6 +23,10 @@ class ToolError(FiberloomError):
         self.output = output
 
 
+class TimeLimitError(ToolError):
+    """A tool was stopped at its time-out."""
+
+
 def run(
     command: Sequence[StrPath],
     *,
@@ -64,7 +68,7 @@ def run(
     if cwd is not None:  # Many tools ignore a failed write, and the others cannot log theirs.
         check_room(cwd)
     if status is None:
-        raise ToolError(f"{name} was stopped after {timeout:g} seconds", output)
+        raise TimeLimitError(f"{name} was stopped after {timeout:g} seconds", output)
     if status < 0:
         raise ToolError(f"{name} was ended by a signal ({signal.strsignal(-status)})", output)
     if status:

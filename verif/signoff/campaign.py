@@ -14,7 +14,8 @@ _UNUSUAL = {
     "widest": {"jobs": 2, "faults": 1},
     "tiny": _USUAL | {"longest": 2},
     "small-index": _USUAL | {"longest": 2},
-    "small": {"jobs": 8, "faults": 6, "refusals": 6, "long": 4, "registers": 2},
+    "small": _USUAL | {"long": 20, "faults": 6, "refusals": 24, "registers": 2, "descriptors": 1},
+    **dict.fromkeys(("default", "narrow-bus", "wide-bus", "bare"), _USUAL | {"descriptors": 1}),
 }
 _UNDER_COCOTB = {
     "verilator": {"small": 7, "small-index": 5, "small-enumerative": 5, "tiny": 3},

@@ -28,7 +28,7 @@ def _one(rig: Rig, size: str) -> Case:
     if size == "longest":
         return layer_case(rig, draw_layer(draw, config, size))
     if config.has_algebra and draw.chance(0.3):
-        return (fibers_case if size != "long" and draw.chance(0.5) else expression_case)(rig, size)
+        return (fibers_case if draw.chance(0.5) else expression_case)(rig, size)
     if config.has_codec and draw.chance(0.1):
         return compress_case(rig, size)
     if not config.sums_only and size != "long" and draw.chance(0.08):

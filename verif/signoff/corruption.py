@@ -59,18 +59,39 @@ def invalid_descriptor(rig: Rig, rehearsal: Ending) -> Ending:
     config, draw, index = rig.config, rig.draw, rig.draw.randrange(len(rig.descriptors))
     step, address = rig.case.steps[index], rig.descriptors[index]
     if draw.chance(0.3):
-        known = {bit for bits in _bits_of(step, config) for bit in bits}
-        spare = sorted(set(range(8 * DESCRIPTOR_BYTES)) - known)
-        flip(rig, range(address, address + DESCRIPTOR_BYTES), draw.choice(spare))
+        flip(rig, range(address, address + DESCRIPTOR_BYTES), draw.choice(_spare(step, config)))
     else:
         changes = draw.choice(_broken_rules(step.job, config))
         changes = changes or {"tag": DESCRIPTOR_TAG ^ 1 << draw.randrange(16)}
         rig.device.write_memory(address, Step(step.job, [], changes).encode(config, None))
+    return _rejected(rig, index)
+
+
+def sweep_descriptor(rig: Rig) -> None:
+    """Sets each spare bit of the case's first descriptor in turn, then breaks each rule."""
+    config, step, address = rig.config, rig.case.steps[0], rig.descriptors[0]
+    whole, tag = int.from_bytes(step.encode(config, None), "little"), 8 * FIELDS["tag"].offset
+    for bit in (*_spare(step, config), *range(tag, tag + 16)):
+        rig.device.write_memory(address, (whole ^ 1 << bit).to_bytes(DESCRIPTOR_BYTES, "little"))
+        _rejected(rig, 0)
+    for changes in filter(None, _broken_rules(step.job, config)):
+        rig.device.write_memory(address, Step(step.job, [], changes).encode(config, None))
+        _rejected(rig, 0)
+
+
+def _rejected(rig: Rig, index: int) -> Ending:
     rig.start()
     ending = rig.finish()
     found = ending.fault, ending.address, ending.jobs_done
-    expect(found, (Fault.DESCRIPTOR, address, index), "the fault, with its address and job,")
+    wanted = Fault.DESCRIPTOR, rig.descriptors[index], index
+    expect(found, wanted, "the fault, with its address and job,")
     return ending
+
+
+def _spare(step: Step, config: Config) -> list[int]:
+    """The bits that must be zero."""
+    known = {bit for bits in _bits_of(step, config) for bit in bits}
+    return sorted(set(range(8 * DESCRIPTOR_BYTES)) - known)
 
 
 def _bits_of(step: Step, config: Config) -> list[range]:

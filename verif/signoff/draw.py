@@ -28,6 +28,10 @@ class Draw(random.Random):
         """From 0 to ``high``, with every length in bits as likely as any other."""
         return min(high, self.getrandbits(self.randint(0, high.bit_length())))
 
+    def carrying(self, high: int) -> int:
+        """Up to ``high``, and one short of a power of two."""
+        return max(0, (1 << self.randint(0, high.bit_length())) // 2 - 1)
+
     def values(self, shape: int | tuple[int, ...], bits: int) -> np.ndarray:
         """Signed integers: uniform, of every magnitude, full of ties, extreme, or mostly zero."""
         half, rng = 1 << bits - 1, self.numpy

@@ -18,11 +18,13 @@ from . import corruption, faults, functional
 from .builds import build_named
 from .cases import draw_case
 from .draw import Draw
+from .fiber_refusals import FIBER_REFUSALS
 from .refusals import refusals
 from .register_model import exercise_registers
 from .rig import Ending, Rig
 
-KINDS = {"jobs": 25, "long": 4, "longest": 1, "faults": 14, "refusals": 10, "registers": 1}
+KINDS = {"jobs": 25, "long": 4, "longest": 1, "faults": 14, "refusals": 10}
+KINDS |= {"registers": 1, "descriptors": 1}
 """What an episode does, and how many times."""
 
 _INJECTIONS = faults.INJECTIONS | corruption.INJECTIONS
@@ -137,9 +139,20 @@ class _Actions:
         self._recover(name, ending)
 
     def refusals(self) -> None:
-        if choices := refusals(self.rig.config):
-            self.rig.clear()
-            self._recover("damaged operand", self.rig.draw.choice(choices)(self.rig))
+        rig = self.rig
+        rig.clear()
+        refusal = rig.draw.choice([*refusals(rig.config), *FIBER_REFUSALS * rig.config.has_algebra])
+        self._recover("refused operand", refusal(rig))
+
+    def descriptors(self) -> None:
+        """The two layouts have spare bits of their own."""
+        rig = self.rig
+        for is_algebra in sorted({False, rig.config.has_algebra}):
+            while ((case := draw_case(rig, "tiny")).steps[0].operation == "algebra") != is_algebra:
+                pass
+            rig.load(case)
+            corruption.sweep_descriptor(rig)
+        self._job("tiny")
 
     def registers(self) -> None:
         self.tally.hits.update(exercise_registers(self.rig))

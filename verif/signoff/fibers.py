@@ -2,6 +2,7 @@
 compiler asks for. Each tensor is a short stretch of one that may be as large as the format."""
 
 from collections import defaultdict
+from dataclasses import replace
 from itertools import accumulate
 
 import numpy as np
@@ -20,25 +21,27 @@ Fiber = list[tuple[int, int]]
 
 _LAST_POSITION = (1 << algebra.POSITION_BITS) - 1
 _LAST_COORDINATE = (1 << algebra.COORDINATE_BITS) - 1
-_SUM_BITS = 9
+_FIBERS, _LENGTHS = {"tiny": 2, "usual": 6, "long": 2}, {"tiny": 8, "usual": 24, "long": 1100}
+_SUM_BITS = {"tiny": 9, "usual": 9, "long": 14}
 """Room for the carries of the most terms that meet at one coordinate."""
 
 
 def fibers_case(rig: Rig, size: str) -> Case:
-    draw, config, most = rig.draw, rig.config, 2 if size == "tiny" else 6
+    draw, config, most, carries = rig.draw, rig.config, _FIBERS[size], _SUM_BITS[size]
     combine, target = draw.choice(list(Combine)), draw.choice(list(Target))
     product = combine in (Combine.SCALE, Combine.INTERSECT)
-    scatter = product and draw.chance(0.4)
+    # A cell could overflow if a whole long fiber met in it.
+    scatter = product and (size != "long" or target == Target.MATCH) and draw.chance(0.4)
     cells = algebra.workspace_cells(config)
     limb_bits = draw.randrange(3) if scatter and cells >= 32 else 0
-    first_bits = second_bits = draw.among(8, 32, algebra.VALUE_BITS - _SUM_BITS)
+    first_bits = second_bits = draw.among(8, 32, algebra.VALUE_BITS - carries)
     if product:
         second_bits = config.weight_bits
         room = (config.act_bits << limb_bits) - 1 if scatter else algebra.FACTOR_BITS - 1
-        first_bits = min(first_bits, room, algebra.FACTOR_BITS - 1, 63 - _SUM_BITS - second_bits)
+        first_bits = min(first_bits, room, algebra.FACTOR_BITS - 1, 63 - carries - second_bits)
     limit = (cells >> limb_bits) - 1 if scatter else _LAST_COORDINATE
     dense = combine == Combine.SCALE and draw.chance(0.3)
-    pool = [0] if dense else sorted({draw.scale(limit) for _ in range(draw.count(1, 4 * most))})
+    pool = [0] if dense else _coordinates(draw, draw.count(1, _LENGTHS[size]), limit)
 
     def tensor(bits: int) -> list[Fiber]:
         count, lengths = draw.count(1, most), (1, 1) if dense else (0, len(pool))
@@ -47,8 +50,8 @@ def fibers_case(rig: Rig, size: str) -> Case:
     blocks: list[range] = []
     lefts, rights = tensor(first_bits), tensor(second_bits)
     numbered_by_cell = scatter and target == Target.STEP
-    right, right_first = _store(rig, rights, blocks, dense, far=not numbered_by_cell)
-    left, left_first = (None, 0) if combine == Combine.SCALE else _store(rig, lefts, blocks)
+    right, right_first = store(rig, rights, blocks, dense, far=not numbered_by_cell)
+    left, left_first = (None, 0) if combine == Combine.SCALE else store(rig, lefts, blocks)
     steps = 1 if target == Target.MATCH and not scatter else len(rights)
     numbers = range(right_first, right_first + len(rights))
     leaders = [
@@ -56,7 +59,7 @@ def fibers_case(rig: Rig, size: str) -> Case:
     ]
     if left:
         leaders = [[(k, left_first + draw.randrange(len(lefts))) for k, _ in f] for f in leaders]
-    leader, _ = _store(rig, leaders, blocks, far=False)
+    leader, _ = store(rig, leaders, blocks, far=False)
 
     wanted = _reference(
         combine,
@@ -67,18 +70,14 @@ def fibers_case(rig: Rig, size: str) -> Case:
     )
     count = 1 if target == Target.FIBER else len(leaders)
     wide = _needs_wide([value for *_, value in wanted]) or draw.chance(0.3)
-    rig.scattered.alignment = algebra.ALIGNMENT
-    segments = rig.arena.reserve((count + 1) * SEGMENT.itemsize)
-    entries = rig.arena.reserve(len(wanted) * entry_type(wide).itemsize)
-    shape = {"segments": segments, "entries": entries, "count": count, "wide": wide}
-    result = Fibers(capacity=len(wanted), **shape)
+    result = reserve_result(rig, count, len(wanted), wide=wide)
     job = AlgebraJob(
         combine=combine,
         target=target,
         leader=leader,
         left=left,
         right=right,
-        result=Fibers(capacity=_at_least(draw, len(wanted), _LAST_POSITION), **shape),
+        result=replace(result, capacity=_at_least(draw, len(wanted), _LAST_POSITION)),
         last_coordinate=_at_least(draw, pool[-1], _LAST_COORDINATE),
         scatter=scatter,
         limb_bits=limb_bits,
@@ -90,6 +89,22 @@ def fibers_case(rig: Rig, size: str) -> Case:
         expect(list(rows), wanted, f"the result of {combine.name} to {target.name}")
 
     return Case([Step(job, arrays(result))], [check], None, functional.of_algebra(job), blocks)
+
+
+def reserve_result(rig: Rig, count: int, capacity: int, *, wide: bool) -> Fibers:
+    rig.scattered.alignment = algebra.ALIGNMENT
+    segments = rig.arena.reserve((count + 1) * SEGMENT.itemsize)
+    entries = rig.arena.reserve(capacity * entry_type(wide).itemsize)
+    return Fibers(segments=segments, entries=entries, count=count, capacity=capacity, wide=wide)
+
+
+def _coordinates(draw: Draw, count: int, limit: int) -> list[int]:
+    """Of every magnitude, or crowded together anywhere."""
+    if draw.chance(0.5):
+        return sorted({draw.scale(limit) for _ in range(count)})
+    span = min(limit + 1, count * draw.among(1, 2, 16))
+    first = draw.scale(limit + 1 - span)
+    return sorted(draw.sample(range(first, first + span), min(count, span)))
 
 
 def _reference(
@@ -106,7 +121,8 @@ def _reference(
             if combine == Combine.SCALE:
                 terms = [(c, a * r) for c, r in rights[k]]
             elif combine == Combine.INTERSECT:
-                terms = [(c, dict(lefts[a]).get(c, 0) * r) for c, r in rights[k]]
+                left = dict(lefts[a])
+                terms = [(c, left.get(c, 0) * r) for c, r in rights[k]]
             else:
                 terms = lefts[a] + [(c, r if combine == Combine.ADD else -r) for c, r in rights[k]]
             for c, term in terms:
@@ -128,7 +144,7 @@ def _needs_wide(values: list[int]) -> bool:
     return any(not -(1 << 31) <= value < 1 << 31 for value in values)
 
 
-def _store(
+def store(
     rig: Rig, fibers: list[Fiber], blocks: list[range], dense: bool = False, far: bool = True
 ) -> tuple[Fibers, int]:
     """Gives the tensor, and the number of the first of ``fibers`` in it: 0 unless ``far``."""
@@ -156,6 +172,5 @@ def _stretch(rig: Rig, items: np.ndarray, blocks: list[range], far: bool) -> tup
     rig.device.write_memory(block.start + lead * size, items.tobytes())
     blocks += [block[lead * size :]] * bool(len(items))
     most = min(block.start // algebra.ALIGNMENT, (_LAST_POSITION - len(items)) // step - 1)
-    carrying = (1 << draw.randint(0, most.bit_length())) // 2 - 1
-    skipped = far * max(0, draw.among(0, draw.scale(most), draw.randint(0, most), carrying))
+    skipped = far * draw.among(0, draw.scale(most), draw.randint(0, most), draw.carrying(most))
     return block.start - skipped * algebra.ALIGNMENT, skipped * step + lead

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...golden.select import magnitudes
 from ...spec import layout
-from ...spec.algebra import TENSORS, AlgebraJob, Combine, Target
+from ...spec.algebra import OPERANDS, TENSORS, AlgebraJob, Combine, Target
 from ...spec.config import CODES, MAX_TOKENS, NO_CODE, PAGE_BYTES, UNITS, Config
 from ...spec.descriptor import Output, Storage
 from ...spec.job import Job
@@ -79,8 +79,8 @@ BINS = (
     *_bins("injected", INJECTED, _MAIN),
     *_bins("injected", ["corrupt metadata"], ("linear", "algebra")),
     *_bins("error response", ("read", "write"), ("slverr", "decerr")),
-    *_bins("invalid metadata", (*_STORAGES[1:], "segments", "directory", "weights", "algebra")),
-    *_bins("overfull", ("compress", "algebra")),
+    *_bins("invalid metadata", (*_STORAGES[1:], "segments", "directory", "weights", *OPERANDS)),
+    *_bins("overfull", ("compress", "algebra", "workspace")),
     *_bins("ending", [fault.name for fault in Fault]),
     *_bins("registers", ("partial strobes", "unmapped", "masked interrupt")),
 )

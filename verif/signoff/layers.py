@@ -13,6 +13,7 @@ from ...golden.stream import pack_activations
 from ...host.operands import stored_slots
 from ...host.weights import Weights
 from ...spec import layout
+from ...spec.algebra import SEGMENT
 from ...spec.descriptor import Operation, Output, Storage, implemented_bits
 from ...spec.job import Job, Tiling
 from ...spec.keep import Dense
@@ -41,11 +42,13 @@ def layer_case(rig: Rig, layer: Layer, source: Job | None = None, spread: bool =
         tiling=layer.tiling,
     )
     last = _result_step(rig, job, spread)
-    steps = [*(Step(job, [_block_at(rig, job.y_address)]) for job in statistics), last]
+    steps = [*(Step(job, [rig.scattered.block_at(job.y_address)]) for job in statistics), last]
     if spread and layer.storage == Storage.DENSE and not source:
         moved = _moved(rig, "x", job.x.address, len(layer.x))
         for step in steps:
             step.changes |= moved
+    if spread and layer.storage != Storage.DENSE:
+        last.changes |= _far_into_payload(rig, job)
     if spread and not weights.fibers:
         last.changes |= _moved(rig, "w", job.w_address, weights.inputs)
 
@@ -60,7 +63,7 @@ def layer_case(rig: Rig, layer: Layer, source: Job | None = None, spread: bool =
         [partial(check_rows, rig, last.writes, y)],
         macs,
         functional.of_layer(config, layer, job, y),
-        [block for address in tables if (block := _block_at(rig, address))],
+        [block for address in tables if (block := rig.scattered.block_at(address))],
     )
 
 
@@ -140,8 +143,18 @@ def _place_weights(rig: Rig, layer: Layer) -> Weights:
     )
 
 
-def _block_at(rig: Rig, address: int) -> range:
-    return next(block for block in rig.scattered.blocks if block.start == address)
+def _far_into_payload(rig: Rig, job: Job) -> dict[str, int]:
+    """Half the time, makes packed X the end of a far longer payload."""
+    config, draw, address = rig.config, rig.draw, job.x.payload_address
+    if draw.chance(0.5):
+        return {}
+    segments = rig.array(block := rig.scattered.block_at(job.x.address), SEGMENT)
+    room = min(address, (1 << 32) - 1 - int(segments[-1]) * config.act_bytes)
+    most = room // config.chunk_bytes
+    skipped = draw.among(draw.scale(most), draw.randint(0, most), draw.carrying(most))
+    skipped *= config.chunk_bytes
+    rig.device.write_memory(block.start, (segments + skipped // config.act_bytes).tobytes())
+    return {"payload_address": address - skipped}
 
 
 def _result_step(rig: Rig, job: Job, spread: bool) -> Step:
@@ -158,7 +171,7 @@ def _moved(rig: Rig, operand: str, address: int, count: int) -> dict[str, int]:
     """Half the time, moves an operand's rows apart. Gives the descriptor's new fields."""
     if count > _MOST_ROWS or rig.draw.chance(0.5):
         return {}
-    block, bits = _block_at(rig, address), implemented_bits(rig.config)[f"{operand}_stride"]
+    block, bits = rig.scattered.block_at(address), implemented_bits(rig.config)[f"{operand}_stride"]
     size, step = len(block) // count, 1 << bits.start
     widest = min((1 << bits.stop) - step, len(rig.device.memory) // (32 * count))
     stride = size + rig.draw.scale(max(0, widest - size)) // step * step

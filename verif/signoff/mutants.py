@@ -1,6 +1,7 @@
 """One netlist that holds every mutant, chosen by an input, and proofs that some change nothing."""
 
 import re
+import shutil
 import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 from ...base import tools
 from ...base.cache import cached
 from ...base.files import read_text, write_text
+from ...base.process import TimeLimitError
 from ..design import Design
 
 _TIMEOUT = 1800
@@ -21,18 +23,28 @@ hierarchy -top fiberloom
 proc -norom
 setattr -unset keep
 flatten -noscopeinfo
-opt -fine -nosdff
+opt -fine -mux_undef -nosdff
 memory -nomap -nordff
 wreduce
-opt -fine -nosdff
+opt -fine -mux_undef -nosdff
 rename -enumerate c:*
 write_rtlil netlist.il
 mutate -list {draws} -seed {seed} -o drawn.txt
 """
 
-# A RAM's pins become ports: if they are driven alike in every cycle, the RAM answers alike.
-_TO_GATES = """\
+# The cells round the mutant become a module. If it answers alike whatever its inputs do, so does
+# the design. A RAM's pins are ports: driven alike in every cycle, it answers alike.
+_REGION = """\
 read_rtlil netlist.il
+select -set region c:{cell} %ci{steps}:-$mem_v2 c:{cell} %co{steps}:-$mem_v2 %u t:* %i
+splitnets
+opt_clean -purge
+submod -name region @region
+hierarchy -top region
+design -save region
+"""
+_TO_GATES = """\
+design -load region
 {change}
 expose -evert t:$mem_v2
 techmap
@@ -40,8 +52,10 @@ dffunmap
 setundef -undriven -zero -init
 aigmap
 opt_clean
-write_aiger -zinit -symbols gates.aig
+write_aiger -zinit -symbols {name}.aig
 """
+_REGION_STEPS = 16
+"""From wire to cell or from cell to wire, in each direction."""
 
 # A second clock is no fault of the logic, and a memory's other pins are tied off.
 _NOT_LOGIC = re.compile(r"-port (CLK|WR_CLK|RD_(CLK|EN|ARST|SRST)) ")
@@ -87,21 +101,19 @@ class Mutants:
 
     def is_equivalent(self, mutant: Mutant) -> bool:
         """Whether ABC proves in time that no input ever tells it from the design."""
+        command = re.sub(r" -(wire|wirebit|src) \S+", "", mutant.command)
+        changes = {"design": "", "mutant": command.replace("-module fiberloom", "-module region")}
+        script = _REGION.format(cell=mutant.option("cell"), steps=_REGION_STEPS)
+        script += "".join(_TO_GATES.format(name=k, change=change) for k, change in changes.items())
         with tempfile.TemporaryDirectory(prefix="fiberloom-") as folder:
-            for name, change in (("design", ""), ("mutant", mutant.command)):
-                Path(folder, f"{name}.aig").symlink_to(self._gates(change))
-            script = f"dsec -r -T {_PROOF_SECONDS} design.aig mutant.aig"
-            verdict = tools.require("yosys-abc").run("-c", script, cwd=folder, timeout=_TIMEOUT)
+            shutil.copy(self.folder / "netlist.il", folder)
+            self._run(script, Path(folder))
+            abc, proof = tools.require("yosys-abc"), "dsec -r design.aig mutant.aig"
+            try:
+                verdict = abc.run("-c", proof, cwd=folder, timeout=_PROOF_SECONDS)
+            except TimeLimitError:
+                return False
         return "Networks are equivalent" in verdict
-
-    def _gates(self, change: str) -> Path:
-        def build(folder: Path) -> None:
-            write_text(netlist := folder / "netlist.il", read_text(self.folder / "netlist.il"))
-            self._run(script, folder)
-            netlist.unlink()
-
-        script = _TO_GATES.format(change=change)
-        return cached("mutant-gates", [self.folder.name, script], build) / "gates.aig"
 
     def _run(self, script: str, folder: Path) -> str:
         write_text(folder / "script.ys", script)

@@ -37,6 +37,9 @@ class ScatteredArena(Arena):
                 return rows
         raise MemoryFullError(f"found no room for {span:,} bytes")
 
+    def block_at(self, address: int) -> range:
+        return next(block for block in self.blocks if block.start == address)
+
     def _somewhere(self, span: int) -> int:
         draw, memory = self._draw, self._device.memory
         last = memory.stop - round_up(max(span, 1), ALIGNMENT)

@@ -68,6 +68,10 @@ class Rig(Driver):
         self.bench.record()
         self.controller.start(self.descriptors[0], self.window)
 
+    def array(self, block: range, kind: np.dtype) -> np.ndarray:
+        """A copy of what the memory holds there."""
+        return np.frombuffer(self.device.read_memory(block.start, len(block)), kind).copy()
+
     def rehearse(self) -> Ending:
         """Runs the case exactly, and then puts the memory back as it was."""
         before = [

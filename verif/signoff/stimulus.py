@@ -84,7 +84,7 @@ def draw_corrections(draw: Draw, config: Config, tokens: int, inputs: int) -> Co
         "channel_shift": draw.values(inputs, draw.among(6, config.act_bits, 16)),
         "token_shift": draw.values(tokens, config.act_bits),
         "token_mean": True,
-        "variance_limit": draw.count(one, draw.among(2 * one, 0xFFFF)),
+        "variance_limit": one + draw.scale(0xFFFF - one),
         "complement": True,
     }
     chosen = {name: value for name, value in choices.items() if draw.chance(0.4)}
@@ -128,4 +128,5 @@ def draw_tiling(draw: Draw, config: Config, layer: Layer) -> Tiling:
     if layer.storage == Storage.COMPRESSED:
         room = min(room, COORDINATE_LIMIT // round_up(inputs, config.window))
     wanted = draw.count(1, max(1, tokens - 1)) if draw.chance(0.9) else tokens
+    wanted = draw.among(wanted, 1 + draw.scale(wanted - 1)) if wanted < tokens else tokens
     return Tiling(min(wanted, room), width)
