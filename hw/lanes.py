@@ -15,14 +15,9 @@ from .pipeline import delay, flow, stage, strobe
 _GROUP = 4  # lanes that share a copy of the control registers, in a large build
 
 
-def _travel(config: Config) -> int:
-    """Many lanes cover the chip, and their controls take a cycle to cross it."""
-    return int(config.pes > 32)
-
-
 def lane_latency(config: Config) -> int:
     """Cycles from a drain step to its sum."""
-    return 4 + _travel(config)
+    return 4 + config.lane_travel
 
 
 def multiply_layout(config: Config) -> StructLayout:
@@ -96,7 +91,7 @@ class Lanes(wiring.Component):
 
         taking = self.drain.valid & step.take
         slot = Mux(self.wipe, swept[:-1], Mux(taking, step.slot, command.slot))
-        travel = _travel(config)
+        travel = config.lane_travel
         writing = strobe(m, "writing", self.i.valid | taking | self.wipe, travel + 3)
         read_slot = delay(m, "reading_slot", slot, travel)
         leaving = {
@@ -128,8 +123,9 @@ class Lanes(wiring.Component):
         if config.has_sparse_weights:
             spared = spared | Mux(multiplying, command.idle, 0)
             for index, lane in enumerate(lanes):
-                own = slot + Mux(multiplying, command.steps[index], 0)
-                own = delay(m, f"read_slot_{index}", own[: len(lane.read_slot)], travel + 1)
+                steps = Mux(multiplying, command.steps[index], 0)
+                own = read_slot + delay(m, f"steps_{index}", steps, travel)
+                own = stage(m, f"read_slot_{index}", own[: len(lane.read_slot)])
                 spills = multiplying & command.spills[index]
                 m.d.comb += [
                     lane.read_slot.eq(own),

@@ -201,6 +201,11 @@ class Config:
         return max(1, self.row_bytes // self.beat_bytes)
 
     @property
+    def lane_travel(self) -> int:
+        """Cycles that controls take to reach the lanes: one, if the build spreads over the chip."""
+        return int(self.pes > 32 or (self.has_algebra and self.has_sparse_weights))
+
+    @property
     def ring_words(self) -> int:
         """Compressed weights pay off on wide strips, so their unit makes the ring deeper."""
         return self.weight_depth * (4 if self.has_sparse_weights else 1)

@@ -72,7 +72,7 @@ def chunks_ahead(config: Config) -> int:
 
 def drain(config: Config) -> int:
     """From a step of the drain to its sum."""
-    return 7 + (config.pes > 32) + (config.rows_per_word > 1) + 4 * config.has_sparse_weights
+    return 7 + config.lane_travel + (config.rows_per_word > 1) + 4 * config.has_sparse_weights
 
 
 def output(config: Config, requantised: bool) -> int:

@@ -156,20 +156,32 @@ class Fetcher(wiring.Component):
         active = Signal()
         empty = stage(m, "empty", span.empty, spans.ready)
         step = active & self.o_room & (lines.valid | empty)
-        ends_line = position[:bits].all() & (position[bits] | ~self.paired)
+        drops_line = Signal()  # Known a step ahead: the lines' block RAMs lie far apart.
         m.d.comb += [
             spans.ready.eq(~active | step & final),
-            lines.ready.eq(active & self.o_room & ~empty & (final | ends_line)),
+            lines.ready.eq(self.o_room & drops_line),
         ]
+
+        def ends_line(position: Any) -> Any:
+            return position[:bits].all() & (position[bits] | ~self.paired)
+
+        single, following = span.extra == 0, position + 1
         with m.If(spans.ready):
             m.d.sync += [
                 active.eq(spans.valid),
                 position.eq(span.first),
                 left.eq(span.extra),
-                final.eq((span.extra == 0) | span.empty),
+                final.eq(single | span.empty),
+                drops_line.eq(spans.valid & ~span.empty & (single | ends_line(span.first))),
             ]
         with m.Elif(step):
-            m.d.sync += [position.eq(position + 1), left.eq(left - 1), final.eq(left == 1)]
+            penultimate = left == 1
+            m.d.sync += [
+                position.eq(following),
+                left.eq(left - 1),
+                final.eq(penultimate),
+                drops_line.eq(penultimate | ends_line(following)),
+            ]
         item = lines.payload
         if bits:
             select = Mux(self.paired, position[1 : bits + 1], position[:bits])

@@ -51,7 +51,6 @@ techmap
 dffunmap
 setundef -undriven -zero -init
 aigmap
-opt_clean
 write_aiger -zinit -symbols {name}.aig
 """
 _REGION_STEPS = 16
@@ -92,7 +91,7 @@ class Mutants:
                 f"{mutant.command} -ctrl mutant {_SELECT_BITS} {mutant.number}"
                 for mutant in _drawn(folder, count)
             )
-            ending = "opt_clean\nwrite_verilog -noattr mutants.v"
+            ending = "opt_clean\nwrite_verilog -noattr -noparallelcase mutants.v"
             self._run("\n".join(["read_rtlil netlist.il", *lines, ending]), folder)
 
         self.folder = cached("mutants", [verilog, script, str(count), str(self._yosys)], build)
