@@ -16,6 +16,7 @@ Rows = Iterable[Iterable[Any]]
 
 def markdown(rows: Rows) -> str:
     header, *body = [[f"{c:,}" if isinstance(c, int) else str(c) for c in row] for row in rows]
+    body = [[cell.replace("|", "\\|") for cell in row] for row in body]
     rule = ["---:" if cell[:1].isdigit() else "---" for cell in (body or [header])[0]]
     return "".join(f"| {' | '.join(row)} |\n" for row in (header, rule, *body))
 

@@ -1,5 +1,11 @@
+import re
 import runpy
 from pathlib import Path
+
+import pytest
+
+from fiberloom.base.errors import InputError
+from fiberloom.spec.config import Config
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -11,3 +17,15 @@ def test_the_manual_holds_every_table_and_each_is_current():
     assert shown == set(tables["TABLES"])
     stale = [name for name, page in pages.items() if tables["updated"](page) != page]
     assert not stale, "run `make docs`"
+
+
+def test_the_ranges_and_defaults_of_the_build_flags_are_the_real_ones():
+    page = (DOCS / "builds.md").read_text(encoding="utf-8")
+    rows = re.findall(r"\| `--([\w-]+)` \| (\d+) \| (\d+) to (\d+)", page)
+    defaults = {name: value for name, value in Config().as_dict().items() if type(value) is int}
+    for flag, *numbers in rows:
+        name, (default, low, high) = flag.replace("-", "_"), map(int, numbers)
+        assert defaults.pop(name) == default
+        with pytest.raises(InputError, match=f" from {low} to {high}$"):
+            Config(**{name: 0})
+    assert defaults.keys() == {"n", "m"}

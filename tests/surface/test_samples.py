@@ -15,6 +15,7 @@ from fiberloom.api.pack import pack
 from fiberloom.api.simulate import simulate
 from fiberloom.api.sweep import report, sweep
 from fiberloom.api.synth import _earlier_files
+from fiberloom.host.controller import Controller
 from fiberloom.host.files import read_arrays
 from fiberloom.host.recipe import read_recipe
 from fiberloom.llm.journal import Journal
@@ -86,3 +87,19 @@ def test_an_image_runs_under_the_c_driver(tmp_path, need_tool, need_sim):
         [layer] = manifest["layers"]
         y = device.read_memory(layer["y_address"], layer["expected_bytes"])
     assert y == (SAMPLES / "expected.bin").read_bytes()
+
+
+@pytest.mark.parametrize("units", [["corrections", "sparse-weights"], ["algebra"]], ids="+".join)
+def test_chains_of_descriptors_with_every_kind_of_tensor(units, need_sim):
+    builds = json.loads(gzip.decompress((SAMPLES / "chains.json.gz").read_bytes()))
+    [chains] = (build["chains"] for build in builds if build["units"] == units)
+    config, memory = Config(units=tuple(units)), range(1 << 20)
+    with open_device(config, need_sim("compiled"), memory_base=0) as device:
+        controller = Controller(device, config)
+        for chain in chains:
+            for address, data in chain["before"]:
+                device.write_memory(address, bytes.fromhex(data))
+            controller.start(chain["descriptor"], memory)
+            controller.finish()
+            for address, data in chain["after"]:
+                assert device.read_memory(address, len(data) // 2).hex() == data

@@ -3,6 +3,7 @@
 import inspect
 import sys
 import textwrap
+from functools import reduce
 from pathlib import Path
 
 import pytest
@@ -18,6 +19,7 @@ from fiberloom.hw.encoder import Encoder
 from fiberloom.hw.fiber_fetcher import FiberFetcher
 from fiberloom.hw.fifo import Fifo
 from fiberloom.hw.packer import Packer
+from fiberloom.hw.pipeline import skid
 from fiberloom.hw.read_port import ReadPort
 from fiberloom.hw.registers import Registers
 from fiberloom.hw.selector import Selector
@@ -40,11 +42,18 @@ FAULTS = {
     "algebra-entries": (Fetcher._ask, " - run.first[:cut]", "", "in_one_block"),
     "algebra-gather": (Gather.elaborate, "window, address)", "window, base)", "burst_is_marked"),
     "fifo-in-luts": (Fifo.elaborate, "read.en.eq(advance)", "read.en.eq(1)", "steady"),
+    "skid": (skid, "source.payload, has_room)", "source.payload)", "keeps_order"),
+    "slack": (Walker.elaborate, "self.room & ", "", "queue"),
     "scanner": (Scanner.elaborate, "self.o.ready & last", "self.o.ready", "drops_no_bit"),
     "walker": (Walker.elaborate, "self.room & ", "", "waits_for_room"),
     "job-switch": (JobSwitch.elaborate, "~linear & ~compress", "~linear", "exactly_one"),
     "stalls": (FiberFetcher.elaborate, "address, take)", "address)", "fiber_fetcher_request"),
-    "stalls-in-units": (Limbs.elaborate, "product, self.o.ready)", "product)", "limbs_o"),
+    "stalls-in-units": (
+        Limbs.elaborate,
+        "flipped(self.o))",
+        "flipped(self.o)); m.d.comb += self.o.payload.weight.eq(self.weight)",
+        "limbs_o",
+    ),
     "stalls-in-decoder": (Decoder.elaborate, " & self.o.ready | c", " | c", "decoder_o"),
     "selector-4": (Selector._compare, "= Const(0, size - 1)", "= Const(-1, size - 1)", "place_"),
     "round-trip-bitmask": (Encoder._code, "code[1:], stored", "code[1:], ~stored", "place_"),
@@ -65,11 +74,15 @@ def solver(need_tool):
 
 def break_method(monkeypatch, method, text, faulty):
     source = textwrap.dedent(inspect.getsource(method))
-    assert source.count(text) == 1
     module, defined = sys.modules[method.__module__], {}
     exec(source.replace(text, faulty), vars(module), defined)
-    owner, name = method.__qualname__.split(".")
-    monkeypatch.setattr(getattr(module, owner), name, defined[name])
+    *owner, name = method.__qualname__.split(".")
+    monkeypatch.setattr(reduce(getattr, owner, module), name, defined[name])
+
+
+def test_each_fault_has_one_place_in_its_source():
+    for name, (method, text, *_) in FAULTS.items():
+        assert textwrap.dedent(inspect.getsource(method)).count(text) == 1, name
 
 
 @pytest.mark.parametrize("name", [case(proof.name, proof.quick) for proof in PROOFS])

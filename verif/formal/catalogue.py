@@ -108,6 +108,7 @@ def _streams() -> Iterator[Proof]:
         "64 entries of 1 bit, slack 16",
         partial(streams.fifo, width=1, depth=64, slack=16, latency=3),
     )
+    yield Proof("skid", queue, "a skid buffer of 8 bits", partial(streams.skid_buffer, width=8))
     yield Proof(
         "slack",
         "Once a queue's room has fallen, the blocks ahead of it send no more than its slack.",

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from amaranth import Cat, Const, Mux, Signal
-from amaranth.lib import wiring
+from amaranth.lib import stream, wiring
 
+from ...hw import pipeline
 from ...hw.activation_reader import ActivationReader
 from ...hw.algebra.leader import Leader
 from ...hw.algebra.limbs import Limbs
@@ -46,6 +47,21 @@ def fifo(bench: Bench, *, width: int, depth: int, slack: int, latency: int) -> N
     bench.cover("leaves_after_others", o.valid & o.ready & item.due & waited & payload.any())
     if depth <= 16:
         bench.cover("full", item.inside == depth + latency - 1)
+
+
+def skid_buffer(bench: Bench, *, width: int) -> None:
+    """Its source is free: it need not even hold its offer."""
+    i: Any = stream.Signature(width).create(path=("i",))
+    o = pipeline.skid(bench.m, "o", i)
+    for name, signal in (("valid", i.valid), ("payload", i.payload), ("ready", o.ready)):
+        bench.m.d.comb += signal.eq(bench.free(name, len(signal)))
+    item = Follower(bench, "item", i.valid & i.ready, o.valid & o.ready, 2)
+    payload = item.recall(i.payload)
+    steady(bench, bench.claim, "steady", o.valid, o.ready, o.payload)
+    bench.claim("offers_what_it_holds", o.valid == (item.inside != 0))
+    bench.claim("takes_up_to_two", i.ready == (item.inside < 2))
+    bench.claim("keeps_order_and_contents", o.payload == payload, when=o.valid & item.due)
+    bench.cover("leaves_after_a_stall", o.valid & o.ready & item.due & bench.past(~i.ready))
 
 
 def scanner(bench: Bench, *, width: int) -> None:

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from ...base.errors import CheckError, FiberloomError, InputError
+from ...base.errors import CheckError, FiberloomError, InputError, MissingToolError
 from ...spec.config import PAGE_BYTES, Config
 from .. import devices
 from ..cocotb_device import CocotbDevice
@@ -86,6 +86,8 @@ class Episode:
                     getattr(_Actions(rig, tally, index), self.kind)()
                 if isinstance(device, CompiledDevice):
                     tally.counts["cycles"] = device.cycles
+        except MissingToolError:
+            raise
         except FiberloomError as error:
             raise CheckError(f"seed {self}, step {index}: {error}") from error
         except Exception as error:
