@@ -82,6 +82,5 @@ class Limbs(wiring.Component):
             product.ends_fiber.eq(ends),
             product.ends_job.eq(ends & found.data.ends_job),
         ]
-        # The workspace's stall has passed through all its levels, and can go no further.
         connect(m, skid(m, "product", products), flipped(self.o))
         return m

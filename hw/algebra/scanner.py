@@ -14,7 +14,7 @@ class Scanner(wiring.Component):
     """Gives the set bits of each mask, lowest first, each with a copy of the mask's ``data``.
 
     One a cycle with no gap between masks; an empty mask gives one item that is not ``set``.
-    ``i.ready`` is ``o.ready`` and one flip-flop, so a row of scanners can share one stall.
+    ``i.ready`` is ``o.ready`` and one flip-flop.
     """
 
     i: stream.Interface

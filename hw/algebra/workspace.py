@@ -11,7 +11,7 @@ from ...spec.algebra import FACTOR_BITS, workspace_cells, workspace_lanes
 from ...spec.config import Config, log2
 from ...spec.tiling import RECURRENCE
 from ..lanes import lane_latency
-from ..pipeline import delay, flow, send, stage, strobe
+from ..pipeline import delay, flow, send, skid, stage, strobe
 from .interfaces import ENDS, TERM, Part, product_layout
 from .occupancy import DIGIT_BITS, OccupancyLevel, cell_layout
 
@@ -121,10 +121,12 @@ class Workspace(Part):
         config, product, limb_bits = self.config, self.i.payload, self.job.limb_bits
         cell_bits = log2(workspace_cells(config))
         levels = [OccupancyLevel(config, low) for low in range(0, cell_bits, DIGIT_BITS)][::-1]
+        cells: Any = None
         for depth, level in enumerate(levels):
             m.submodules[f"level_{depth}"] = level
             if depth:
-                connect(m, levels[depth - 1].o, level.i)
+                connect(m, cells, level.i)
+            cells = skid(m, f"cells_{depth}", level.o)  # A stall crosses one level in a cycle.
 
         root, taken = levels[0].i, self.i.valid & self.i.ready
         untouched = Signal(init=1)
@@ -132,7 +134,7 @@ class Workspace(Part):
             m.d.sync += untouched.eq(product.ends_fiber)
         cell = product.coordinate << limb_bits | product.limb
         m.d.comb += [
-            levels[-1].o.ready.eq(free),
+            cells.ready.eq(free),
             self.i.ready.eq(root.ready),
             root.valid.eq(self.i.valid & scatter),
             root.payload.visit.eq(product.ends_fiber),
@@ -143,7 +145,7 @@ class Workspace(Part):
             m.d.comb += root.payload[name].eq(product[name])
         beyond = cell[cell_bits:].any() | (product.limb >> limb_bits).any()
         m.d.sync += self.overfull.eq(root.valid & product.multiply & beyond)
-        return levels[-1].o
+        return cells
 
     def _busy(self, m: Module, waiting: Any, head: Any, uses_cell: Any, free: Signal) -> Any:
         """Whether the head's cell is still in the lanes. Judged as it becomes the head."""
