@@ -135,7 +135,7 @@ class Workspace(Part):
         cell = product.coordinate << limb_bits | product.limb
         m.d.comb += [
             cells.ready.eq(free),
-            self.i.ready.eq(root.ready),
+            self.i.ready.eq(Mux(scatter, root.ready, free)),
             root.valid.eq(self.i.valid & scatter),
             root.payload.visit.eq(product.ends_fiber),
             root.payload.fresh.eq(untouched),
