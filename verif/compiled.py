@@ -40,6 +40,7 @@ _FUNCTIONS = {
     "violation": (c_char_p, [c_void_p]),
     "cycles": (c_uint64, [c_void_p]),
     "pause": (None, [c_void_p, c_bool]),
+    "hold_writes": (None, [c_void_p, c_bool]),
     "fail": (None, [c_void_p, c_bool, c_uint64, c_uint64]),
     "fail_once": (None, [c_void_p, c_bool, c_uint64, c_uint32]),
     "record": (None, [c_void_p]),
@@ -139,6 +140,10 @@ class CompiledDevice(InProcessDevice):
     def pause_memory(self, paused: bool = True) -> None:
         """While paused, the memory takes nothing and offers nothing new."""
         self._call("pause", paused)
+
+    def hold_writes(self, held: bool = True) -> None:
+        """While they are held, WREADY is low. Reads go on."""
+        self._call("hold_writes", held)
 
     def reset(self) -> None:
         """Resets the design and the bus. Bursts in flight are lost; the memory's contents stay."""

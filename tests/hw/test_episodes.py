@@ -12,6 +12,7 @@ from fiberloom.verif.compiled import CompiledDevice
 from fiberloom.verif.design import Design
 from fiberloom.verif.signoff import campaign, layers, timing
 from fiberloom.verif.signoff.episode import KINDS, Episode
+from fiberloom.verif.signoff.functional import BINS
 from fiberloom.verif.signoff.guard import guard
 from fiberloom.verif.verilate import bench_library
 
@@ -41,6 +42,11 @@ def test_random_jobs_are_exact_and_touch_only_their_own_bytes(run, build):
 def test_the_engine_recovers_from_every_kind_of_fault(run, build, kind):
     counts = run(Episode(kind, build, 0)).counts
     assert counts["faults"] + counts["spared"] == KINDS[kind] > 2 * counts["spared"]
+
+
+def test_nothing_is_lost_behind_a_memory_that_takes_no_writes(run):
+    hits = {hit for number in range(4) for hit in run(Episode("backlog", "algebra", number)).hits}
+    assert hits >= {name for name in BINS if name.startswith("backed up")}
 
 
 @pytest.mark.parametrize("build", ["default", "wide-bus", "bare"])

@@ -123,6 +123,7 @@ EXPORT void bench_close(Bench* bench) { delete bench; }
 EXPORT const char* bench_violation(Bench* bench) { return bench->violation.c_str(); }
 EXPORT uint64_t bench_cycles(Bench* bench) { return bench->now; }
 EXPORT void bench_pause(Bench* bench, bool paused) { bench->memory.paused = paused; }
+EXPORT void bench_hold_writes(Bench* bench, bool held) { bench->memory.holds_writes = held; }
 
 EXPORT void bench_fail(Bench* bench, bool writes, uint64_t start, uint64_t bytes) {
     (writes ? bench->memory.failing_writes : bench->memory.failing_reads) = {start, bytes};

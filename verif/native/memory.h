@@ -56,7 +56,7 @@ public:
         const uint64_t limit = settings_.bursts_in_flight;
         pins_.ar.ready.drive(reads_.size() < limit && willing());
         pins_.aw.ready.drive(writes_.size() < limit && willing());
-        pins_.w.ready.drive(last_beats_ < limit && willing());
+        pins_.w.ready.drive(!holds_writes && last_beats_ < limit && willing());
         if (!r_offered_ && !reads_.empty() && reads_.front().due <= now && willing()) offer_beat();
         if (!b_offered_ && complete_ && writes_.front().due <= now && willing()) offer_response();
         pins_.r.valid.drive(r_offered_);
@@ -103,7 +103,7 @@ public:
             pin.set(0);
     }
 
-    bool paused = false, recording = false;
+    bool paused = false, holds_writes = false, recording = false;
     AddressRange failing_reads, failing_writes;
     Countdown failing_beat, failing_response;
     std::vector<Access> accesses;

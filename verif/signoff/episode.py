@@ -15,7 +15,9 @@ from ..cocotb_device import CocotbDevice
 from ..compiled import CompiledDevice
 from ..conditions import Conditions
 from . import corruption, faults, functional
+from .backlog import run_backed_up
 from .builds import build_named
+from .case import Case
 from .cases import draw_case
 from .draw import Draw
 from .fiber_refusals import FIBER_REFUSALS
@@ -24,7 +26,7 @@ from .register_model import exercise_registers
 from .rig import Ending, Rig
 
 KINDS = {"jobs": 25, "long": 4, "longest": 1, "faults": 14, "refusals": 10}
-KINDS |= {"registers": 1, "descriptors": 1}
+KINDS |= {"backlog": 10, "registers": 1, "descriptors": 1}
 """What an episode does, and how many times."""
 
 _INJECTIONS = faults.INJECTIONS | corruption.INJECTIONS
@@ -102,7 +104,7 @@ class Episode:
         size = min(end, _MEMORY_BYTES)
         middle = draw.randrange(0, end, draw.power_of_two(PAGE_BYTES, end // 2))
         base = draw.among(end - size, min(max(0, middle - size // 2), end - size))
-        gentle = self.sim != "compiled" or self.kind.startswith("long")
+        gentle = self.sim != "compiled" or self.kind in ("long", "longest", "backlog")
         return Conditions(
             latency=draw.among(1, 3, 8) if gentle else draw.among(1, 1, 4, 30, 30, 100),
             stall=draw.among(0, 0.1, 0.3) if gentle else draw.among(0, 0, 0.1, 0.4, 0.8),
@@ -128,6 +130,9 @@ class _Actions:
 
     def longest(self) -> None:
         self._job("longest")
+
+    def backlog(self) -> None:
+        self._count(run_backed_up(self.rig))
 
     def faults(self) -> None:
         rig = self.rig
@@ -163,8 +168,12 @@ class _Actions:
         rig, tally = self.rig, self.tally
         rig.load(case := draw_case(rig, size))
         ending = rig.run_exactly()
-        tally.hits.update([*case.hits, *functional.of_traffic(rig.config, ending.accesses)])
-        tally.counts.update(jobs=1, descriptors=len(case.steps), tiled=case.spans_tiles)
+        tally.hits.update(functional.of_traffic(rig.config, ending.accesses))
+        self._count(case)
+
+    def _count(self, case: Case) -> None:
+        self.tally.hits.update(case.hits)
+        self.tally.counts.update(jobs=1, descriptors=len(case.steps), tiled=case.spans_tiles)
 
     def _recover(self, name: str, ending: Ending | None) -> None:
         rig, struck = self.rig, self.rig.case

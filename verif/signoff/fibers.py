@@ -26,9 +26,10 @@ _SUM_BITS = {"tiny": 9, "usual": 9, "long": 14}
 """Room for the carries of the most terms that meet at one coordinate."""
 
 
-def fibers_case(rig: Rig, size: str) -> Case:
+def fibers_case(rig: Rig, size: str, target: Target | None = None) -> Case:
     draw, config, most, carries = rig.draw, rig.config, _FIBERS[size], _SUM_BITS[size]
-    combine, target = draw.choice(list(Combine)), draw.choice(list(Target))
+    combine = draw.choice(list(Combine))
+    target = draw.choice(list(Target)) if target is None else target
     product = combine in (Combine.SCALE, Combine.INTERSECT)
     # A cell could overflow if a whole long fiber met in it.
     scatter = product and (size != "long" or target == Target.MATCH) and draw.chance(0.4)

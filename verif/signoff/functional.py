@@ -76,6 +76,7 @@ BINS = (
     *_bins("burst", ("read", "write"), ("one beat", "several beats", "ends a page", "stalled")),
     *_bins("burst", ("read", "write"), ("most in flight", "above 4 gib", "last page")),
     *_bins("burst", ("longest read", "partial strobes")),
+    *_bins("backed up", ("linear", "compress", "sum", "ordered product", "scattered product")),
     *_bins("injected", INJECTED, _MAIN),
     *_bins("injected", ["corrupt metadata"], ("linear", "algebra")),
     *_bins("error response", ("read", "write"), ("slverr", "decerr")),

@@ -34,7 +34,7 @@ def draw_shape(draw: Draw, config: Config, size: str) -> tuple[int, int, int]:
     """Tokens, inputs and outputs.
 
     ``tiny`` suits cocotb, and ``long`` stretches one axis, as far as the build's limit for
-    channels. ``longest`` has the most tokens.
+    channels. ``longest`` has the most tokens, and ``many`` a result longer than any queue.
     """
     pes, limits = config.pes, (MAX_TOKENS, config.max_inputs, config.max_outputs)
     if size == "tiny":
@@ -42,6 +42,8 @@ def draw_shape(draw: Draw, config: Config, size: str) -> tuple[int, int, int]:
     elif size == "usual":
         slots = draw.among(3, 9, 9, max(9, 200 // pes))
         shape = [draw.count(1, draw.among(4, 7, 12)), draw.count(1, 96), draw.count(1, pes * slots)]
+    elif size == "many":
+        shape = [draw.randint(100, _LONG_TOKENS), draw.randint(20, 70), draw.count(1, 3 * pes)]
     elif size == "long":
         shape, axis = [draw.count(1, 3) for _ in limits], draw.randrange(len(limits))
         far = limits[axis] if axis else _LONG_TOKENS

@@ -1,0 +1,64 @@
+"""Long results behind a memory that takes no writes, so that every queue on their way fills."""
+
+from ...spec.algebra import AlgebraJob, Combine, Target
+from .case import Case
+from .faults import bench_of
+from .fibers import fibers_case
+from .functional import cross
+from .layers import compress_case, layer_case
+from .rig import PATIENCE, Rig
+from .stimulus import draw_layer
+
+_STILL = 300
+"""Cycles with no multiply and no beat that count as a standstill."""
+_HOLDS = 4
+
+
+def run_backed_up(rig: Rig) -> Case:
+    """Holds the writes until all stands still, lets some through, and holds them again."""
+    rig.clear()
+    rig.load(case := _case(rig))
+    bench, standstills = bench_of(rig), []
+    rig.start()
+    for _ in range(_HOLDS):
+        bench.hold_writes()
+        standstills.append(_standstill(rig))
+        bench.hold_writes(False)
+        bench.wait(rig.draw.scale(_STILL))
+    rig.check_exact(ending := rig.finish())
+    if len(case.steps) == 1 and (first := standstills[0]):
+        # A sum or a compress job multiplies nothing, and its source is the memory.
+        macs, bytes_read = ending.counters["macs"], ending.counters["bytes_read"]
+        if first[0] < macs if macs else first[1] < bytes_read:
+            case.hits.append(cross("backed up", _kind(case)))
+    return case
+
+
+def _standstill(rig: Rig) -> list[int] | None:
+    """The chain's progress once it has stopped; None if it ends or keeps going."""
+    progress = None
+    for _ in range(PATIENCE // _STILL):
+        if rig.device.wait(_STILL):
+            break
+        before, progress = progress, rig.controller.progress()
+        if progress == before:
+            return progress
+    return None
+
+
+def _case(rig: Rig) -> Case:
+    config, draw = rig.config, rig.draw
+    if config.has_algebra and draw.chance(0.7):
+        return fibers_case(rig, "long", Target.MATCH)
+    if config.has_codec and draw.chance(0.4):
+        return compress_case(rig, "many")
+    return layer_case(rig, draw_layer(draw, config, "many"))
+
+
+def _kind(case: Case) -> str:
+    [step] = case.steps
+    if not isinstance(job := step.job, AlgebraJob):
+        return step.operation
+    if job.combine in (Combine.ADD, Combine.SUBTRACT):
+        return "sum"
+    return "scattered product" if job.scatter else "ordered product"
