@@ -55,7 +55,7 @@ FAULTS = {
         "limbs_o",
     ),
     "stalls-in-decoder": (Decoder.elaborate, " & self.o.ready | c", " | c", "decoder_o"),
-    "selector-4": (Selector._compare, "= Const(0, size - 1)", "= Const(-1, size - 1)", "place_"),
+    "selector-4": (Selector._compare, "= Const(0, size - 1)", "= ~Const(0, size - 1)", "place_"),
     "round-trip-bitmask": (Encoder._code, "code[1:], stored", "code[1:], ~stored", "place_"),
     "invalid-bitmask": (Decoder._miscounted, "skips != self", "skips > self", "flags_each"),
 }
