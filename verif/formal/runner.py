@@ -21,7 +21,8 @@ _SEARCH_DEPTH = 100
 """Cycles in which to look for a cover, or for the trace behind a failed induction."""
 
 # Yosys replays each trace, so no SMT solver is needed. ABC has its own time limit because
-# SymbiYosys starts it outside our process group.
+# SymbiYosys starts it outside our process group. RAMs are mapped early, so that the free words past
+# the end of one get the names that a trace needs.
 _TASK = """\
 [options]
 {mode}
@@ -38,7 +39,7 @@ read_rtlil design.il
 delete top.{dropped}_*/t:$check
 {changes}
 prep -top top -flatten
-memory_map -rom-only
+memory_map -formal
 
 [files]
 design.il
