@@ -36,6 +36,10 @@ _MAPPED = (mapper.DESIGN, mapper.WRAPPER, mapper.SCRIPT, mapper.LOG, NETLIST)
 KEPT_FILES = (*_MAPPED, CONSTRAINTS, NEXTPNR_LOG, NEXTPNR_REPORT)
 """What a run leaves in its folder that is worth keeping."""
 
+_SPRAWLING_LUTS = 16_000
+_TIMING_FIRST = ("--placer-heap-timingweight", "30")
+"""In a large design the placer otherwise stretches some short path across the chip."""
+
 log = logging.getLogger(__name__)
 
 
@@ -107,7 +111,7 @@ class Flow:
         design, timing = total(blocks.values()), None
         if self.options.route:
             log.info("placing and routing %s LUTs, seed %s", f"{design.luts:,}", self.options.seed)
-            timing = read_timing(self._route(folder), cells)
+            timing = read_timing(self._route(folder, design.luts), cells)
         versions = {"yosys": str(self.yosys), "nextpnr": str(self.nextpnr)}
         return Report(design, blocks, wrapper, utilisation, timing, versions)
 
@@ -153,11 +157,12 @@ class Flow:
     def _outermost(self, top: str) -> str:
         return self.pins.name if self.pins else wrapper_name(top)
 
-    def _route(self, folder: Path) -> dict[str, Any]:
+    def _route(self, folder: Path, luts: int) -> dict[str, Any]:
         backend = self.target.family.backend
         layout = (f"--{backend.layout}", LAYOUT) if backend and self.pins else ()
+        effort = _TIMING_FIRST if luts > _SPRAWLING_LUTS else ()
         try:
-            return self._nextpnr(folder, "--detailed-timing-report", *layout)
+            return self._nextpnr(folder, "--detailed-timing-report", *layout, *effort)
         except ToolError as error:
             # The totals can fit while carry chains or shared control signals leave no legal place.
             if match := re.search(r"ERROR: (Unable to (?:place|find).*)", error.output):

@@ -9,7 +9,7 @@ from amaranth.lib.wiring import In, Out, connect, flipped
 from ...spec.algebra import POSITION_BITS, Combine, Target
 from ...spec.config import Config
 from ..fifo import Fifo
-from ..pipeline import flow, send, stage, strobe
+from ..pipeline import flow, send, skid, stage, strobe
 from .fetcher import SLACK
 from .interfaces import ENTRY, STEP, Part
 
@@ -80,6 +80,6 @@ class Leader(Part):
             ends_fiber=Mux(by_fiber, ends_job, entry.last),
             ends_job=ends_job,
         )
-        connect(m, queue.o, flipped(self.steps))
+        connect(m, skid(m, "step", queue.o), flipped(self.steps))
         m.d.comb += self.room.eq(queue.room)
         return m

@@ -88,7 +88,7 @@ class Workspace(Part):
         coordinate = Mux(scatter, head.cell >> self.job.limb_bits, place[len(ordered.limb) :])
 
         issue = valid[1] & free
-        uses_cell = issue & scatter & (head.multiply | head.visit)
+        uses_cell = valid[1] & scatter & (head.multiply | head.visit)
         m.d.comb += free.eq(self.o_room & ~self._busy(m, waiting.cell, head.cell, uses_cell, free))
 
         slot_bits = log2(config.accumulator_depth)
@@ -149,14 +149,17 @@ class Workspace(Part):
 
     def _busy(self, m: Module, waiting: Any, head: Any, uses_cell: Any, free: Signal) -> Any:
         """Whether the head's cell is still in the lanes. Judged as it becomes the head."""
-        recent = [(head, uses_cell)]
+        recent, cell, used = [(head, uses_cell)], head, uses_cell & free
         for age in range(1, RECURRENCE - 1):
-            cell, used = recent[-1]
-            recent.append((stage(m, f"cell_{age}", cell), strobe(m, f"used_{age}", used)))
-        busy = Signal(RECURRENCE - 1)
+            cell, used = stage(m, f"cell_{age}", cell), strobe(m, f"used_{age}", used)
+            recent.append((cell, used))
         clashes = Cat(used & (cell == waiting) for cell, used in recent)
-        m.d.sync += busy.eq(Mux(free, clashes, busy << 1))
-        return busy.any()
+
+        # Both outcomes are registered and ``free`` chooses afterwards, to keep its loop short.
+        moved, aged, still_busy = strobe(m, "moved", free), Signal(len(clashes)), Signal()
+        ageing = Mux(moved, stage(m, "clashes", clashes), aged)[:-1]
+        m.d.sync += [aged.eq(ageing << 1), still_busy.eq(ageing.any())]
+        return Mux(moved, stage(m, "clashed", clashes.any()), still_busy)
 
     def _collect(self, m: Module, scatter: Signal, lane: Any, limb: Any) -> Signal:
         """Picks a command's answer out of the lanes in two cycles, and shifts it in a third."""

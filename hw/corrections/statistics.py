@@ -110,7 +110,7 @@ class Statistics(Block):
             m.d.comb += record.scale.eq(scale)
 
         computed = Signal()
-        give = computed & self.room
+        give = computed & strobe(m, "had_room", self.room)
         m.d.sync += [
             computed.eq(root.done | computed & ~give),
             busy.eq(complete & ~busy | busy & ~give),
