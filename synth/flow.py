@@ -160,7 +160,8 @@ class Flow:
     def _route(self, folder: Path, luts: int) -> dict[str, Any]:
         backend = self.target.family.backend
         layout = (f"--{backend.layout}", LAYOUT) if backend and self.pins else ()
-        effort = _TIMING_FIRST if luts > _SPRAWLING_LUTS else ()
+        chosen = any(word.startswith(_TIMING_FIRST[0]) for word in self.options.nextpnr_options)
+        effort = _TIMING_FIRST if luts > _SPRAWLING_LUTS and not chosen else ()
         try:
             return self._nextpnr(folder, "--detailed-timing-report", *layout, *effort)
         except ToolError as error:
