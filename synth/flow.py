@@ -18,6 +18,7 @@ from .area import check_fit, count_area, count_mapped, total
 from .floorplan import plan_floor
 from .naming import Cell, name_cells
 from .report import Report
+from .resets import spread_resets
 from .targets import Target
 from .timing import read_timing
 from .wrapper import INSTANCE, Pins, wrapper_name, wrapper_verilog
@@ -36,7 +37,7 @@ _MAPPED = (mapper.DESIGN, mapper.WRAPPER, mapper.SCRIPT, mapper.LOG, NETLIST)
 KEPT_FILES = (*_MAPPED, CONSTRAINTS, NEXTPNR_LOG, NEXTPNR_REPORT)
 """What a run leaves in its folder that is worth keeping."""
 
-_SPRAWLING_LUTS = 16_000
+_SPRAWLING_FLIP_FLOPS = 20_000
 _TIMING_FIRST = ("--placer-heap-timingweight", "30")
 """In a large design the placer otherwise stretches some short path across the chip."""
 
@@ -101,7 +102,10 @@ class Flow:
             return Report(total(blocks.values()), blocks, wrapper, {}, None, versions)
         if self.pins:
             write_text(folder / CONSTRAINTS, self.pins.constraints)
-        if plan_floor(module, cells, self.target):
+        sprawls = sum(cell.kind == "flip-flop" for cell in cells) > _SPRAWLING_FLIP_FLOPS
+        if sprawls:
+            spread_resets(module)
+        if plan_floor(module, cells, self.target) or sprawls:
             write_text(folder / NETLIST, json.dumps(netlist, separators=(",", ":")))
         log.info("packing with %s", self.nextpnr)
         packing = self._nextpnr(folder, "--pack-only", "--write", "packed.json")
@@ -111,7 +115,7 @@ class Flow:
         design, timing = total(blocks.values()), None
         if self.options.route:
             log.info("placing and routing %s LUTs, seed %s", f"{design.luts:,}", self.options.seed)
-            timing = read_timing(self._route(folder, design.luts), cells)
+            timing = read_timing(self._route(folder, sprawls), cells)
         versions = {"yosys": str(self.yosys), "nextpnr": str(self.nextpnr)}
         return Report(design, blocks, wrapper, utilisation, timing, versions)
 
@@ -157,11 +161,11 @@ class Flow:
     def _outermost(self, top: str) -> str:
         return self.pins.name if self.pins else wrapper_name(top)
 
-    def _route(self, folder: Path, luts: int) -> dict[str, Any]:
+    def _route(self, folder: Path, sprawls: bool) -> dict[str, Any]:
         backend = self.target.family.backend
         layout = (f"--{backend.layout}", LAYOUT) if backend and self.pins else ()
         chosen = any(word.startswith(_TIMING_FIRST[0]) for word in self.options.nextpnr_options)
-        effort = _TIMING_FIRST if luts > _SPRAWLING_LUTS and not chosen else ()
+        effort = _TIMING_FIRST if sprawls and not chosen else ()
         try:
             return self._nextpnr(folder, "--detailed-timing-report", *layout, *effort)
         except ToolError as error:
