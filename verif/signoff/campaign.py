@@ -12,6 +12,7 @@ BUILDS = (*NAMED, *map(str, range(28)))
 _USUAL = {"jobs": 10, "long": 1, "backlog": 1, "faults": 3, "refusals": 2, "registers": 1}
 _FOR_MUTANTS = {"long": 20, "backlog": 4, "faults": 6, "refusals": 24, "descriptors": 1}
 _UNUSUAL = {
+    "algebra": _USUAL | {"backlog": 8},
     "widest": {"jobs": 2, "faults": 1},
     **dict.fromkeys(("small-index", "small-enumerative"), _USUAL | {"longest": 2}),
     "small": _USUAL | _FOR_MUTANTS,
