@@ -10,13 +10,16 @@ from ...spec.config import Config
 from ...spec.descriptor import Operation
 from ..interfaces import Block
 from ..lanes import drain_step_layout, multiply_layout
-from ..pipeline import flow, stage
+from ..pipeline import flow, stage, strobe
 from ..write_port import write_beat_layout
 from .workspace import lane_command_layout
 
 
 class AlgebraSwitch(Block):
-    """Gives the lanes and the write port to whichever side has the job."""
+    """Gives the lanes and the write port to whichever side has the job.
+
+    Beats take a cycle, because their two sources and the write port's RAMs lie far apart.
+    """
 
     linear_multiplies: stream.Interface
     linear_drain: stream.Interface
@@ -49,16 +52,19 @@ class AlgebraSwitch(Block):
         m = Module()
         command, given = self.commands.payload, self.commands.valid
         multiply, step = self.multiplies.payload, self.drain.payload
+        algebra = stage(m, "algebra", self.job.operation == Operation.ALGEBRA)
+        writes = self.linear_beats.valid | self.algebra_beats.valid
+        beat = Mux(algebra, self.algebra_beats.payload, self.linear_beats.payload)
         m.d.comb += [
             self.multiplies.valid.eq(self.linear_multiplies.valid | given & command.multiply),
             self.drain.valid.eq(self.linear_drain.valid | given & command.take),
-            self.beats.valid.eq(self.linear_beats.valid | self.algebra_beats.valid),
+            self.beats.valid.eq(strobe(m, "writes", writes)),
             self.spared.eq(Mux(given, command.spared, 0)),
             multiply.eq(self.linear_multiplies.payload),
             step.eq(self.linear_drain.payload),
-            self.beats.payload.eq(self.linear_beats.payload),
+            self.beats.payload.eq(stage(m, "beat", beat)),
         ]
-        with m.If(stage(m, "algebra", self.job.operation == Operation.ALGEBRA)):
+        with m.If(algebra):
             m.d.comb += [
                 multiply.eq(0),
                 multiply.activation.eq(command.activation),
@@ -67,6 +73,5 @@ class AlgebraSwitch(Block):
                 multiply.last_lane.eq(0),
                 step.take.eq(1),
                 step.slot.eq(command.slot),
-                self.beats.payload.eq(self.algebra_beats.payload),
             ]
         return m

@@ -13,7 +13,7 @@ from ...spec.corrections import SCALE_FRACTION_BITS
 from ...spec.descriptor import Correction
 from ..fifo import Fifo
 from ..interfaces import Block, reader_signature
-from ..pipeline import stage, strobe
+from ..pipeline import skid, stage, strobe
 from ..tiles import TileLoop, row_pointer
 
 TOKEN = StructLayout({"shift": signed(16), "gain": 16, "scale": 16})
@@ -67,17 +67,18 @@ class TokenTable(Block):
         data = beats.payload.data
         if record_beats > 1:
             data = Cat(stage(m, "low_half", data, beats.valid), data)
+        record = skid(m, "record", records.o)
         m.d.comb += [
             tiles.o.ready.eq(accepted),
             request.payload.address.eq(address),
             request.payload.last_beat.eq(record_beats - 1),
             records.i.payload.eq(data),
             records.i.valid.eq(beats.valid & beats.payload.last),
-            records.o.ready.eq(self.o.ready),
-            self.o.valid.eq(records.o.valid | ~enabled),
+            record.ready.eq(self.o.ready),
+            self.o.valid.eq(record.valid | ~enabled),
         ]
         with m.If(enabled):
-            m.d.comb += self.o.payload.eq(records.o.payload)
+            m.d.comb += self.o.payload.eq(record.payload)
         with m.Else():
             m.d.comb += self.o.payload.scale.eq(1 << SCALE_FRACTION_BITS)
         return m
