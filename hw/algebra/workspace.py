@@ -67,10 +67,19 @@ class Workspace(Part):
         config = self.config
         scatter = stage(m, "scatter", self.job.scatter)
         free = Signal()
-        cells = self._track(m, scatter, free)
+        # Ordered products go round the whole tree, which is too far for a stall in one cycle.
+        passing: Any = stream.Signature(product_layout(config)).create(path=("passing",))
+        products = skid(m, "ordered", passing)
+        cells, tree_ready = self._track(m, scatter, free)
+        m.d.comb += [
+            passing.valid.eq(self.i.valid & ~scatter),
+            passing.payload.eq(self.i.payload),
+            products.ready.eq(free),
+            self.i.ready.eq(Mux(scatter, tree_ready, passing.ready)),
+        ]
 
         # An ordered product keeps its own coordinate; a visit has the one that its cell stands for.
-        ordered, cell = self.i.payload, cells.payload
+        ordered, cell = products.payload, cells.payload
         offered = Signal(cell_layout(config))
         m.d.comb += offered.eq(cell)
         with m.If(~scatter):
@@ -79,7 +88,7 @@ class Workspace(Part):
                 m.d.comb += offered[name].eq(ordered[name])
         valid = Signal(2)
         with m.If(free):
-            m.d.sync += valid.eq(Cat(Mux(scatter, cells.valid, self.i.valid), valid))
+            m.d.sync += valid.eq(Cat(Mux(scatter, cells.valid, products.valid), valid))
         waiting = stage(m, "waiting", offered, free)
         head = stage(m, "head", waiting, free)
         place = delay(m, "place", Cat(ordered.limb, ordered.coordinate), 2, free)
@@ -89,7 +98,8 @@ class Workspace(Part):
 
         issue = valid[1] & free
         uses_cell = valid[1] & scatter & (head.multiply | head.visit)
-        m.d.comb += free.eq(self.o_room & ~self._busy(m, waiting.cell, head.cell, uses_cell, free))
+        room = strobe(m, "room", self.o_room)
+        m.d.comb += free.eq(room & ~self._busy(m, waiting.cell, head.cell, uses_cell, free))
 
         slot_bits = log2(config.accumulator_depth)
         lane = head.cell[slot_bits:]
@@ -116,8 +126,8 @@ class Workspace(Part):
         ]
         return m
 
-    def _track(self, m: Module, scatter: Signal, free: Signal) -> Any:
-        """Passes scattered products through the occupancy tree, which adds the visits."""
+    def _track(self, m: Module, scatter: Signal, free: Signal) -> tuple[Any, Any]:
+        """Scattered products and the visits that the occupancy tree adds, and its ``ready``."""
         config, product, limb_bits = self.config, self.i.payload, self.job.limb_bits
         cell_bits = log2(workspace_cells(config))
         levels = [OccupancyLevel(config, low) for low in range(0, cell_bits, DIGIT_BITS)][::-1]
@@ -128,14 +138,13 @@ class Workspace(Part):
                 connect(m, cells, level.i)
             cells = skid(m, f"cells_{depth}", level.o)  # A stall crosses one level in a cycle.
 
-        root, taken = levels[0].i, self.i.valid & self.i.ready
+        root = levels[0].i
         untouched = Signal(init=1)
-        with m.If(taken):
+        with m.If(root.valid & root.ready):
             m.d.sync += untouched.eq(product.ends_fiber)
         cell = product.coordinate << limb_bits | product.limb
         m.d.comb += [
             cells.ready.eq(free),
-            self.i.ready.eq(Mux(scatter, root.ready, free)),
             root.valid.eq(self.i.valid & scatter),
             root.payload.visit.eq(product.ends_fiber),
             root.payload.fresh.eq(untouched),
@@ -145,7 +154,7 @@ class Workspace(Part):
             m.d.comb += root.payload[name].eq(product[name])
         beyond = cell[cell_bits:].any() | (product.limb >> limb_bits).any()
         m.d.sync += self.overfull.eq(root.valid & product.multiply & beyond)
-        return cells
+        return cells, root.ready
 
     def _busy(self, m: Module, waiting: Any, head: Any, uses_cell: Any, free: Signal) -> Any:
         """Whether the head's cell is still in the lanes. Judged as it becomes the head."""

@@ -16,7 +16,7 @@ from ..write_port import write_beat_layout
 from .interfaces import TERM, Part, line_bits
 from .scanner import Scanner
 
-_SLACK = 16
+_SLACK = 17
 """Terms that may still come after ``room`` falls: the length of the pipeline from the lanes."""
 
 _ACTIONS = ("add_entry", "add_segment", "close_entries", "write_segments")
