@@ -14,10 +14,9 @@ _STILL = 300
 _HOLDS = 4
 
 
-def run_backed_up(rig: Rig) -> Case:
+def run_backed_up(rig: Rig, case: Case) -> None:
     """Holds the writes until all stands still, lets some through, and holds them again."""
-    rig.clear()
-    rig.load(case := _case(rig))
+    rig.load(case)
     bench, standstills = bench_of(rig), []
     rig.start()
     for _ in range(_HOLDS):
@@ -31,7 +30,6 @@ def run_backed_up(rig: Rig) -> Case:
         macs, bytes_read = ending.counters["macs"], ending.counters["bytes_read"]
         if first[0] < macs if macs else first[1] < bytes_read:
             case.hits.append(cross("backed up", _kind(case)))
-    return case
 
 
 def _standstill(rig: Rig) -> list[int] | None:
@@ -46,7 +44,7 @@ def _standstill(rig: Rig) -> list[int] | None:
     return None
 
 
-def _case(rig: Rig) -> Case:
+def long_result(rig: Rig) -> Case:
     config, draw = rig.config, rig.draw
     if config.has_algebra and draw.chance(0.7):
         return fibers_case(rig, "long", Target.MATCH)

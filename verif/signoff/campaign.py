@@ -10,12 +10,12 @@ from .results import kept
 BUILDS = (*NAMED, *map(str, range(28)))
 
 _USUAL = {"jobs": 10, "long": 1, "backlog": 1, "faults": 3, "refusals": 2, "registers": 1}
-_FOR_MUTANTS = {"long": 20, "backlog": 4, "faults": 6, "refusals": 24, "descriptors": 1}
+_FOR_MUTANTS = {"long": 20, "backlog": 4, "faults": 6, "refusals": 40, "descriptors": 1}
 _UNUSUAL = {
-    "algebra": _USUAL | {"backlog": 8},
+    "algebra": _USUAL | {"backlog": 8, "tensors": 2},
     "widest": {"jobs": 2, "faults": 1},
     **dict.fromkeys(("small-index", "small-enumerative"), _USUAL | {"longest": 2}),
-    "small": _USUAL | _FOR_MUTANTS,
+    "small": _USUAL | _FOR_MUTANTS | {"tensors": 6},
     **dict.fromkeys(("default", "narrow-bus", "wide-bus", "bare"), _USUAL | {"descriptors": 1}),
 }
 _UNDER_COCOTB = {

@@ -15,18 +15,19 @@ from ..cocotb_device import CocotbDevice
 from ..compiled import CompiledDevice
 from ..conditions import Conditions
 from . import corruption, faults, functional
-from .backlog import run_backed_up
+from .backlog import long_result, run_backed_up
 from .builds import build_named
 from .case import Case
 from .cases import draw_case
 from .draw import Draw
-from .fiber_refusals import FIBER_REFUSALS
+from .fiber_refusals import FIBER_REFUSALS, invalid_fibers
+from .fibers import fibers_case
 from .refusals import refusals
 from .register_model import exercise_registers
 from .rig import Ending, Rig
 
 KINDS = {"jobs": 25, "long": 4, "longest": 1, "faults": 14, "refusals": 10}
-KINDS |= {"backlog": 10, "registers": 1, "descriptors": 1}
+KINDS |= {"backlog": 10, "tensors": 12, "registers": 1, "descriptors": 1}
 """What an episode does, and how many times."""
 
 _INJECTIONS = faults.INJECTIONS | corruption.INJECTIONS
@@ -132,7 +133,21 @@ class _Actions:
         self._job("longest")
 
     def backlog(self) -> None:
-        self._count(run_backed_up(self.rig))
+        self.rig.clear()
+        run_backed_up(self.rig, case := long_result(self.rig))
+        self._count(case)
+
+    def tensors(self) -> None:
+        """Thousands of fibers, or of entries in one: whole and damaged in turn."""
+        rig, size = self.rig, ("many", "longest")[self.index // 2 % 2]
+        if not rig.config.has_algebra:
+            raise InputError("this kind of episode needs a build with the algebra unit")
+        rig.clear()
+        if self.index % 2:
+            self._recover("refused operand", invalid_fibers(rig, size))
+        else:
+            run_backed_up(rig, case := fibers_case(rig, size))
+            self._count(case)
 
     def faults(self) -> None:
         rig = self.rig

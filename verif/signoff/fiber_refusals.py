@@ -63,19 +63,20 @@ def overfull_workspace(rig: Rig) -> Ending:
     return refused(rig, case, Fault.OVERFULL, None, "overfull: workspace")
 
 
-def invalid_fibers(rig: Rig) -> Ending:
+def invalid_fibers(rig: Rig, size: str = "usual") -> Ending:
     """Damages one word that the job will use. The fault must name it."""
     draw = rig.draw
     name = draw.choice(OPERANDS)
     while True:
         rig.clear()
-        case = fibers_case(rig, "usual")
+        case = fibers_case(rig, size)
         job = _job(case.steps[0])
         tensor = getattr(job, name)
         if tensor and tensor.segments is not None and (used := _used_fibers(rig, job, name)):
             break
     # The next fiber shares a segment with this one, and must not be the first to meet the damage.
-    fiber = draw.choice([f for index, f in enumerate(used) if f + 1 not in used[:index]])
+    turn = {fiber: index for index, fiber in enumerate(dict.fromkeys(used))}
+    fiber = draw.choice([f for f in turn if turn.get(f + 1, len(turn)) > turn[f]])
     address = _damage_entry(rig, job, name, fiber) if draw.chance(0.65) else None
     if address is None:
         address = _damage_segment(rig, tensor, fiber)

@@ -4,6 +4,7 @@ compiler asks for. Each tensor is a short stretch of one that may be as large as
 from collections import defaultdict
 from dataclasses import replace
 from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,18 +22,37 @@ Fiber = list[tuple[int, int]]
 
 _LAST_POSITION = (1 << algebra.POSITION_BITS) - 1
 _LAST_COORDINATE = (1 << algebra.COORDINATE_BITS) - 1
-_FIBERS, _LENGTHS = {"tiny": 2, "usual": 6, "long": 2}, {"tiny": 8, "usual": 24, "long": 1100}
-_SUM_BITS = {"tiny": 9, "usual": 9, "long": 14}
-"""Room for the carries of the most terms that meet at one coordinate."""
+
+
+class _Size(NamedTuple):
+    leaders: int
+    """The most fibers of the leader."""
+    fibers: int
+    """The most fibers of any other operand."""
+    length: int
+    carries: int
+    """Bits of room for the most terms that meet at one coordinate."""
+
+
+_SIZES = {
+    "tiny": _Size(2, 2, 8, 9),
+    "usual": _Size(6, 6, 24, 9),
+    "many": _Size(5000, 4, 3, 9),
+    "long": _Size(2, 2, 1100, 14),
+    "longest": _Size(2, 2, 20_000, 18),
+}
 
 
 def fibers_case(rig: Rig, size: str, target: Target | None = None) -> Case:
-    draw, config, most, carries = rig.draw, rig.config, _FIBERS[size], _SUM_BITS[size]
+    draw, config = rig.draw, rig.config
+    most_leaders, most, longest, carries = _SIZES[size]
     combine = draw.choice(list(Combine))
     target = draw.choice(list(Target)) if target is None else target
     product = combine in (Combine.SCALE, Combine.INTERSECT)
     # A cell could overflow if a whole long fiber met in it.
-    scatter = product and (size != "long" or target == Target.MATCH) and draw.chance(0.4)
+    scatter = (
+        product and (not size.startswith("long") or target == Target.MATCH) and draw.chance(0.4)
+    )
     cells = algebra.workspace_cells(config)
     limb_bits = draw.randrange(3) if scatter and cells >= 32 else 0
     first_bits = second_bits = draw.among(8, 32, algebra.VALUE_BITS - carries)
@@ -41,8 +61,10 @@ def fibers_case(rig: Rig, size: str, target: Target | None = None) -> Case:
         room = (config.act_bits << limb_bits) - 1 if scatter else algebra.FACTOR_BITS - 1
         first_bits = min(first_bits, room, algebra.FACTOR_BITS - 1, 63 - carries - second_bits)
     limit = (cells >> limb_bits) - 1 if scatter else _LAST_COORDINATE
+    if scatter and target == Target.FIBER:
+        most_leaders = min(most_leaders, limit + 1)
     dense = combine == Combine.SCALE and draw.chance(0.3)
-    pool = [0] if dense else _coordinates(draw, draw.count(1, _LENGTHS[size]), limit)
+    pool = [0] if dense else _coordinates(draw, draw.count(1, longest), limit)
 
     def tensor(bits: int) -> list[Fiber]:
         count, lengths = draw.count(1, most), (1, 1) if dense else (0, len(pool))
@@ -56,7 +78,8 @@ def fibers_case(rig: Rig, size: str, target: Target | None = None) -> Case:
     steps = 1 if target == Target.MATCH and not scatter else len(rights)
     numbers = range(right_first, right_first + len(rights))
     leaders = [
-        _fiber(draw, numbers, draw.count(0, steps), first_bits) for _ in range(draw.count(1, most))
+        _fiber(draw, numbers, draw.count(0, steps), first_bits)
+        for _ in range(draw.count(1, most_leaders))
     ]
     if left:
         leaders = [[(k, left_first + draw.randrange(len(lefts))) for k, _ in f] for f in leaders]

@@ -63,6 +63,8 @@ def packed_activations(rig: Rig) -> Ending:
         index, damaged = draw.randrange(1, len(segments)), "segments"
         segments[index] = draw.count(0, int(segments[-1]))
         rig.device.write_memory(segment_block.start, segments.tobytes())
+        if np.any(segments[1:] < segments[:-1]):
+            return _overrun(rig, case)
     payload = rig.device.read_memory(job.x.payload_address, size)
     shape, form = (tokens, round_up(inputs, config.window)), storage.name.lower()
     try:
@@ -79,13 +81,33 @@ def packed_activations(rig: Rig) -> Ending:
     return ending
 
 
+def short_payload(rig: Rig) -> Ending:
+    """The last tile lacks its last unit, so decoding stops exactly there."""
+    config, draw, storage = rig.config, rig.draw, Storage(rig.draw.randint(1, max(Storage)))
+    while True:
+        rig.clear()
+        case = layer_case(rig, draw_layer(draw, config, "usual", storage), spread=False)
+        segments = rig.array(block := case.metadata[0], SEGMENT)
+        if segments[-1] > segments[-2]:
+            break
+    segments[-1] -= 1
+    rig.device.write_memory(block.start, segments.tobytes())
+    address = _linear(case).x.payload_address + int(segments[-1]) * config.act_bytes
+    return refused(rig, case, Fault.METADATA, address, cross("invalid metadata", "segments"))
+
+
 def distant_segment(rig: Rig) -> Ending:
-    """One high bit puts the last tile's end far off. Read-ahead may leave the window first."""
+    """One high bit puts the last tile's end far off."""
     draw, storage = rig.draw, Storage(rig.draw.randint(1, max(Storage)))
     case = layer_case(rig, draw_layer(draw, rig.config, "tiny", storage), spread=False)
     segments = rig.array(block := case.metadata[0], SEGMENT)
     segments[-1] |= 1 << draw.randrange(int(segments[-1]).bit_length(), 8 * SEGMENT.itemsize)
     rig.device.write_memory(block.start, segments.tobytes())
+    return _overrun(rig, case)
+
+
+def _overrun(rig: Rig, case: Case) -> Ending:
+    """A tile ends far off, or before it starts. Read-ahead may leave the window first."""
     ending = _ending(rig, case)
     require(ending.fault in (Fault.METADATA, Fault.READ_WINDOW), f"{ending.fault!r} came")
     case.hits = []
@@ -165,6 +187,6 @@ def refusals(config: Config) -> list[Callable[[Rig], Ending]]:
         *[packed_activations] * 4 * config.has_codec,
         *[overfull_block] * can_overfill,
         *[compressed_weights] * 2 * config.has_sparse_weights,
-        *[distant_segment] * config.has_codec,
+        *[short_payload, distant_segment] * config.has_codec,
         *[outside_window] * 2,
     ]

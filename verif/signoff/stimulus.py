@@ -81,8 +81,11 @@ def draw_requantise(draw: Draw, config: Config, outputs: int) -> Requantise:
 
 def draw_corrections(draw: Draw, config: Config, tokens: int, inputs: int) -> Corrections:
     one = 1 << SCALE_FRACTION_BITS
+    uniform = draw.numpy.integers(0, draw.among(3, 1 << 16), inputs)
+    # Between equal activations, factors that are a bit apart let any one bit decide.
+    close = draw.getrandbits(16) ^ 1 << draw.numpy.integers(0, 16, inputs)
     choices = {
-        "channel_factor": draw.numpy.integers(0, draw.among(3, 1 << 16), inputs),
+        "channel_factor": draw.among(uniform, close),
         "channel_shift": draw.values(inputs, draw.among(6, config.act_bits, 16)),
         "token_shift": draw.values(tokens, config.act_bits),
         "token_mean": True,
