@@ -1,6 +1,8 @@
 """Any case that a build can run, alone or in a chain."""
 
+from functools import reduce
 from itertools import pairwise
+from operator import add
 
 from . import functional
 from .case import Case
@@ -9,6 +11,8 @@ from .fibers import fibers_case
 from .layers import compress_case, dependent_case, layer_case
 from .rig import Rig
 from .stimulus import draw_layer
+
+_LONGEST_CHAIN = 300
 
 
 def draw_case(rig: Rig, size: str) -> Case:
@@ -27,6 +31,8 @@ def _one(rig: Rig, size: str) -> Case:
     config, draw = rig.config, rig.draw
     if size == "longest":
         return layer_case(rig, draw_layer(draw, config, size))
+    if size == "long" and draw.chance(0.1):
+        return reduce(add, [_one(rig, "tiny")] * draw.count(2, _LONGEST_CHAIN))
     if config.has_algebra and draw.chance(0.3):
         return (fibers_case if draw.chance(0.5) else expression_case)(rig, size)
     if config.has_codec and draw.chance(0.1):

@@ -156,8 +156,11 @@ def _reference(
 
 
 def _fiber(draw: Draw, pool: list[int] | range, length: int, bits: int) -> Fiber:
-    values = draw.values(length, bits).tolist()
-    return list(zip(sorted(draw.sample(pool, length)), values, strict=True))
+    values = draw.values(length, bits)
+    if bits > 16 and draw.chance(0.25):  # Most limbs are then zero, and are skipped.
+        kept = (draw.numpy.random(8 * length) < 0.3) * np.uint8(0x7F)
+        values &= kept.view(np.int64) & (1 << bits - 1) - 1
+    return list(zip(sorted(draw.sample(pool, length)), values.tolist(), strict=True))
 
 
 def _at_least(draw: Draw, least: int, most: int) -> int:

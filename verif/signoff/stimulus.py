@@ -93,7 +93,8 @@ def draw_corrections(draw: Draw, config: Config, tokens: int, inputs: int) -> Co
         "complement": True,
     }
     chosen = {name: value for name, value in choices.items() if draw.chance(0.4)}
-    return Corrections(token_gain=draw.numpy.integers(0, 1 << 16, tokens), **chosen)
+    gain = draw.numpy.integers(0, 1 << 16, tokens) >> draw.among(0, draw.randrange(16))
+    return Corrections(token_gain=gain, **chosen)
 
 
 def draw_layer(draw: Draw, config: Config, size: str, storage: Storage | None = None) -> Layer:
