@@ -4,6 +4,7 @@ from functools import reduce
 from itertools import pairwise
 from operator import add
 
+from ...host.arena import MemoryFullError
 from . import functional
 from .case import Case
 from .expressions import expression_case
@@ -18,7 +19,10 @@ _LONGEST_CHAIN = 300
 def draw_case(rig: Rig, size: str) -> Case:
     """Forgets the case before, and places the operands of a new one."""
     rig.clear()
-    case = _one(rig, size)
+    try:
+        case = _one(rig, size)
+    except MemoryFullError:  # The longest layers pass a small address space.
+        return draw_case(rig, size)
     while size in ("tiny", "usual") and rig.draw.chance(0.1 if size == "tiny" else 0.2):
         case += _one(rig, size)
     operations = [step.operation for step in case.steps]
