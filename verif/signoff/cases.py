@@ -36,7 +36,7 @@ def _one(rig: Rig, size: str) -> Case:
     if size == "longest":
         return layer_case(rig, draw_layer(draw, config, size))
     if size == "long" and draw.chance(0.1):
-        return reduce(add, [_one(rig, "tiny")] * draw.count(2, _LONGEST_CHAIN))
+        return _repeated(rig)
     if config.has_algebra and draw.chance(0.3):
         return (fibers_case if draw.chance(0.5) else expression_case)(rig, size)
     if config.has_codec and draw.chance(0.1):
@@ -44,3 +44,11 @@ def _one(rig: Rig, size: str) -> Case:
     if not config.sums_only and size != "long" and draw.chance(0.08):
         return dependent_case(rig, size)
     return layer_case(rig, draw_layer(draw, config, size))
+
+
+def _repeated(rig: Rig) -> Case:
+    """A long chain of one case. A mean job is not repeated: it overwrites a shift that it reads."""
+    case = _one(rig, "tiny")
+    if any(step.operation == "mean" for step in case.steps):
+        return case
+    return reduce(add, [case] * rig.draw.count(2, _LONGEST_CHAIN))
