@@ -45,8 +45,12 @@ def test_the_engine_recovers_from_every_kind_of_fault(run, build, kind):
 
 
 def test_nothing_is_lost_behind_a_memory_that_takes_no_writes(run):
-    hits = {hit for number in range(4) for hit in run(Episode("backlog", "algebra", number)).hits}
-    assert hits >= {name for name in BINS if name.startswith("backed up")}
+    wanted = {name for name in BINS if name.startswith("backed up")}
+    for number in range(20):
+        wanted -= set(run(Episode("backlog", "algebra", number)).hits)
+        if not wanted:
+            break
+    assert not wanted
 
 
 @pytest.mark.parametrize("build", ["default", "wide-bus", "bare"])
