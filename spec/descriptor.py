@@ -23,6 +23,8 @@ class Operation(IntEnum):
     ALGEBRA = 2
     MEAN = 3
     VARIANCE = 4
+    VECTOR = 6
+    INDEX = 7
 
 
 class Rule(IntEnum):
