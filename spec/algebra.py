@@ -1,4 +1,4 @@
-"""The one job of the ``algebra`` unit, and the tensors that it reads and writes.
+"""The ``algebra`` unit's job on two operands, and the tensors that it reads and writes.
 
 A tensor is a list of compressed fibers: a segment array, and (coordinate, value) entries. Every
 entry ``(k, a)`` of the *leader* is a step that brings in fiber ``k`` of the *right* tensor::
@@ -133,6 +133,17 @@ class Fibers:
     wide: bool
 
 
+def tensor_values(name: str, tensor: Fibers) -> dict[str, int]:
+    """The fields of a descriptor that describe its tensor ``name``."""
+    values = {
+        f"{name}_segments": tensor.segments or 0,
+        f"{name}_entries": tensor.entries,
+        f"{name}_capacity": tensor.capacity,
+        f"{name}_wide": tensor.wide,
+    }
+    return values | ({f"{name}_last_fiber": tensor.count - 1} if name in OPERANDS else {})
+
+
 @dataclass(frozen=True, kw_only=True)
 class AlgebraJob:
     kind: ClassVar[JobKind] = ALGEBRA
@@ -160,12 +171,5 @@ class AlgebraJob:
         }
         for name in TENSORS:
             if tensor := getattr(self, name):
-                values |= {
-                    f"{name}_segments": tensor.segments or 0,
-                    f"{name}_entries": tensor.entries,
-                    f"{name}_capacity": tensor.capacity,
-                    f"{name}_wide": tensor.wide,
-                }
-                if name in OPERANDS:
-                    values[f"{name}_last_fiber"] = tensor.count - 1
+                values |= tensor_values(name, tensor)
         return self.kind.encode(config, values, next_address)

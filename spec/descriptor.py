@@ -23,6 +23,7 @@ class Operation(IntEnum):
     ALGEBRA = 2
     MEAN = 3
     VARIANCE = 4
+    FUSED = 5
     VECTOR = 6
     INDEX = 7
 
