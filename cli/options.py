@@ -22,6 +22,7 @@ _VALUE_FLAGS = {
     "survivor_depth": ("VALUES", "size of the queue of kept activations"),
     "max_inputs": ("N", "the most input channels that a layer may have"),
     "max_outputs": ("N", "the most output channels that a layer may have"),
+    "scratchpad_bytes": ("BYTES", "on-chip memory of the transformer unit"),
 }
 
 

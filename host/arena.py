@@ -25,6 +25,13 @@ class Buffer:
     size: int
 
 
+@dataclass(frozen=True, eq=False)
+class OnChip(Buffer):
+    """Bytes of the scratchpad, which only jobs can reach. Two such buffers may overlap."""
+
+    address: int
+
+
 class Arena:
     """A stack of allocations from the bottom of ``memory``. It reads and writes nothing."""
 
@@ -54,6 +61,8 @@ class Arena:
         return address
 
     def locate(self, buffer: Buffer) -> int:
+        if isinstance(buffer, OnChip):
+            return buffer.address
         if buffer not in self.addresses:
             raise InputError(
                 f"the buffer {buffer.name} is not in this memory: "

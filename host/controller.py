@@ -1,11 +1,11 @@
 """Drives the engine's registers: start a chain, wait for it, read what happened."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, fields
 
 from ..base.errors import CheckError
 from ..spec.config import Config
+from ..spec.indexing import Indices
 from ..spec.registers import (
-    COUNTERS,
     FAULT_MEANINGS,
     IDENTITY,
     REGISTER_MAP_VERSION,
@@ -20,7 +20,7 @@ _PATIENCE = 200_000
 
 @dataclass(frozen=True)
 class Counters:
-    """The engine's own counters. ``spec.registers.COUNTERS`` says what each means."""
+    """The engine's own counters. ``spec.registers`` says what each means."""
 
     cycles: int = 0
     macs: int = 0
@@ -35,6 +35,7 @@ class Counters:
     scored: int = 0
     survivors: int = 0
     decoded: int = 0
+    saturations: int = 0
 
     @property
     def bytes_moved(self) -> int:
@@ -89,12 +90,19 @@ class Controller:
         self.write("descriptor", descriptor)
         self.write("control", REGISTERS["control"].pack(start=1))
 
+    def set_indices(self, indices: Indices) -> None:
+        """Gives the next chain its position and its tokens."""
+        self.write("position", indices.position)
+        self.write("last_token", indices.last_token)
+        for slot, token in enumerate(indices.token_ids):
+            self._device.write_register(REGISTERS["token_ids"].offset + 4 * slot, int(token))
+
     def abort(self) -> None:
         self.write("control", REGISTERS["control"].pack(abort=1))
 
     def progress(self) -> list[int]:
-        """Changes as long as a chain multiplies or moves data."""
-        return [self.read(name) for name in ("macs", "bytes_read", "bytes_written")]
+        """Changes as long as a chain multiplies, moves data or finishes jobs."""
+        return [self.read(name) for name in ("macs", "bytes_read", "bytes_written", "jobs_done")]
 
     def finish(self, patience: int = _PATIENCE) -> Counters:
         """Waits for the chain's end, for as long as it makes progress."""
@@ -110,7 +118,7 @@ class Controller:
         self.write("irq_status", 1)
         if fault := REGISTERS["status"]["fault"].of(self.read("status")):
             raise FaultError(Fault(fault), self.read("fault_address"))
-        return Counters(**{name: self.read(name) for name in COUNTERS})
+        return Counters(**{field.name: self.read(field.name) for field in fields(Counters)})
 
     def _await_ready(self, config: Config) -> None:
         """After reset the engine clears one row of accumulators a cycle."""

@@ -8,6 +8,7 @@ from ..base.errors import InputError
 from ..spec.config import Config
 from ..spec.corrections import Corrections
 from ..spec.graded import Grading
+from ..spec.indexing import Indices
 from ..spec.job import Tiling
 from ..spec.keep import Dense, Keep
 from ..spec.memory import REFERENCE, Memory
@@ -64,10 +65,12 @@ class Driver:
             self.device.write_memory(address, data)
         return linked
 
-    def execute(self, linked: Linked) -> Counters:
+    def execute(self, linked: Linked, indices: Indices | None = None) -> Counters:
         """Starts an installed program, confined to its window, and waits for its end."""
         if not linked.jobs:
             raise InputError("the program has no job to run")
+        if indices is not None:
+            self.controller.set_indices(indices)
         self.controller.start(linked.descriptor, linked.window)
         return self.controller.finish()
 

@@ -17,7 +17,8 @@ from typing import Any, NamedTuple, Protocol
 
 from ..base.errors import InputError
 from ..spec.config import Config, round_up
-from .arena import ALIGNMENT, Arena, Buffer
+from ..spec.scratchpad import scratchpad
+from .arena import ALIGNMENT, Arena, Buffer, OnChip
 
 __all__ = ["Buffer", "Job", "Linked", "Load", "Locate", "Program", "Step"]
 
@@ -79,6 +80,16 @@ class Program:
         """A buffer that a job writes, or that the host writes before a run."""
         self.buffers[buffer := Buffer(name, size)] = None
         return buffer
+
+    def on_chip(self, name: str, size: int, offset: int) -> Buffer:
+        """A buffer at ``offset`` in the scratchpad. The caller decides which may share bytes."""
+        addresses = scratchpad(self.config)
+        if not 0 <= offset <= len(addresses) - size:
+            raise InputError(
+                f"{name} needs bytes {offset:,} to {offset + size:,} of the scratchpad, "
+                f"which has {len(addresses):,}"
+            )
+        return OnChip(name, size, addresses.start + offset)
 
     def add(self, step: Step) -> None:
         self._steps.append(step)

@@ -10,7 +10,7 @@ from ..base.errors import InputError
 
 CODES = ("bitmask", "index", "enumerative")
 NO_CODE = "none"
-UNITS = ("corrections", "sparse-weights", "algebra", "graded-weights")
+UNITS = ("corrections", "sparse-weights", "algebra", "graded-weights", "transformer")
 """The optional units. A new one goes last, because the order gives each its bit and its hash."""
 PLUGGED_UNITS: list[str] = []
 """The names of units from outside this package, while ``hw.units.plugged`` holds them."""
@@ -102,6 +102,8 @@ class Config:
     """Input channels of the deepest layer. Sets the accumulator width."""
     max_outputs: int = 262144
     """Output channels of the widest layer."""
+    scratchpad_bytes: int = 32768
+    """On-chip memory for a model's vectors, in a build with the transformer unit."""
 
     def __post_init__(self) -> None:
         self._check_types()
@@ -123,6 +125,7 @@ class Config:
         self._check_range("survivor_depth", 128, 4096, power_of_two=True)
         self._check_range("max_inputs", 64, 65535)
         self._check_range("max_outputs", 256, 262144)
+        self._check_range("scratchpad_bytes", 1024, 262144, power_of_two=True)
         if self.metadata not in (codes := (*CODES, NO_CODE)):
             raise InputError(f"--metadata {self.metadata}: choose from {', '.join(codes)}")
         known = (*UNITS, *PLUGGED_UNITS)
@@ -136,7 +139,7 @@ class Config:
                 f"--with {self.units[0]} does not go with --metadata none, --sums-only or "
                 "fewer than 32 address bits"
             )
-        units = {*self.units, *["corrections"] * self.has_graded_weights}
+        units = {*self.units, *["corrections"] * (self.has_graded_weights or self.has_transformer)}
         object.__setattr__(self, "units", tuple(unit for unit in known if unit in units))
         if self.has_graded_weights:
             self._check_grading()
@@ -207,6 +210,11 @@ class Config:
     def has_graded_weights(self) -> bool:
         """The unit brings ``corrections``, whose scores and token gains it grades by."""
         return "graded-weights" in self.units
+
+    @property
+    def has_transformer(self) -> bool:
+        """The unit brings ``corrections``, so that every recipe runs and sums have one size."""
+        return "transformer" in self.units
 
     @property
     def graded_slots(self) -> int:

@@ -26,6 +26,12 @@ PRESETS: dict[str, dict[str, Any]] = {
     "medium": {"pes": 64},
     "llm": {"pes": 64, "act_bits": 16},
     "graded": {"pes": 32, "act_bits": 16, "units": ("graded-weights",), "max_inputs": 8191},
+    "chat": {
+        "pes": 32,
+        "act_bits": 16,
+        "units": ("graded-weights", "transformer"),
+        "max_inputs": 8191,
+    },
     "large": {"pes": 128},
     "nvidia": {"n": 2, "m": 4, "metadata": "index"},
     "axi3": {"bus_bits": 64, "max_burst": 16},

@@ -8,6 +8,8 @@ from .config import CODES, NO_CODE, UNITS, Config, log2
 
 REGISTER_MAP_VERSION = 1
 ADDRESS_BITS = 12
+TOKEN_SLOTS = 16
+"""The most tokens that one chain of a model takes."""
 IDENTITY = int.from_bytes(b"FLOM", "big")
 
 
@@ -23,6 +25,8 @@ class Fault(IntEnum):
     READ_RESPONSE = 6
     WRITE_RESPONSE = 7
     OVERFULL = 8
+    CONTEXT = 9
+    TOKEN = 10
 
 
 FAULT_MEANINGS = {
@@ -38,6 +42,8 @@ FAULT_MEANINGS = {
     Fault.READ_RESPONSE: "the memory answered a read with an error; the address is the burst's",
     Fault.WRITE_RESPONSE: "the memory answered a write with an error; the address is the burst's",
     Fault.OVERFULL: "the result does not fit the room given; the address is the descriptor's",
+    Fault.CONTEXT: "the tokens pass the end of the context, or are more than the chain takes",
+    Fault.TOKEN: "a token's id is past the end of the vocabulary",
 }
 
 
@@ -56,7 +62,7 @@ class Bits:
 
 @dataclass(frozen=True)
 class Register:
-    """A 32-bit register, or two of them with the low half first."""
+    """A 32-bit register, or several words of one, the lowest first."""
 
     name: str
     offset: int
@@ -64,6 +70,8 @@ class Register:
     doc: str
     fields: tuple[Bits, ...] = ()
     words: int = 1
+    unit: str | None = None
+    """The optional unit that brings it. In a build without that unit it reads as zero."""
 
     def __getitem__(self, name: str) -> Bits:
         return {field.name: field for field in self.fields}[name]
@@ -93,6 +101,8 @@ COUNTERS = {
     "decoded": "Values and pieces of metadata of packed X that the decoder took.",
 }
 """The meaning of each 64-bit counter. A start command zeroes them all."""
+
+_LOCKED = "Writes are ignored while a chain runs."
 
 _MAP = (
     Register("identity", 0x00, "read", f"Always 0x{IDENTITY:08X}."),
@@ -189,7 +199,7 @@ _MAP = (
         0x40,
         "read-write",
         "Lowest address the engine may touch; its low 12 bits are zeros. Zero after reset. "
-        "Writes are ignored while a chain runs.",
+        + _LOCKED,
         words=2,
     ),
     Register(
@@ -197,14 +207,45 @@ _MAP = (
         0x48,
         "read-write",
         "Highest address the engine may touch; its low 12 bits are ones. All ones after reset. "
-        "Writes are ignored while a chain runs.",
+        + _LOCKED,
         words=2,
     ),
     Register("jobs_done", 0x50, "read", "Jobs of this chain that finished. Wraps at 65,536."),
-    Register("build_units", 0x54, "read", "More units. From the lowest bit: graded-weights."),
+    Register(
+        "build_units", 0x54, "read", "More units. From the lowest bit: graded-weights, transformer."
+    ),
+    Register(
+        "position",
+        0x58,
+        "read-write",
+        f"Tokens that the key-value cache holds already. {_LOCKED}",
+        unit="transformer",
+    ),
+    Register(
+        "last_token",
+        0x5C,
+        "read-write",
+        f"Tokens that the chain takes, less one. {_LOCKED}",
+        unit="transformer",
+    ),
+    Register(
+        "saturations",
+        0x60,
+        "read",
+        "Values that vector jobs of this chain clipped to a format's range. Stops at 2^32 − 1.",
+        unit="transformer",
+    ),
     *(
         Register(name, 0x80 + 8 * index, "read", doc, words=2)
         for index, (name, doc) in enumerate(COUNTERS.items())
+    ),
+    Register(
+        "token_ids",
+        0x100,
+        "write",
+        f"A word for each token's id. Reads as zero. {_LOCKED}",
+        words=TOKEN_SLOTS,
+        unit="transformer",
     ),
 )
 

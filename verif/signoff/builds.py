@@ -7,7 +7,7 @@ from ...spec.config import CODES, NO_CODE, UNITS, Config
 from ...spec.presets import preset_settings
 from .draw import Draw
 
-ANY_PE_UNITS = tuple(unit for unit in UNITS if unit != "graded-weights")
+ANY_PE_UNITS = tuple(unit for unit in UNITS if unit not in ("graded-weights", "transformer"))
 """The units that go with any count of PEs, and with the smallest buffers."""
 FIRST_GRADED = 100
 """The builds of this number and above have graded weights."""

@@ -22,6 +22,7 @@ def exercise_registers(rig: Rig) -> list[str]:
     top = (1 << rig.config.addr_bits) - 1
     writable = {"descriptor": top & -DESCRIPTOR_BYTES, "irq_enable": 1}
     writable |= dict.fromkeys(("window_first", "window_last"), top & -PAGE_BYTES)
+    writable |= dict.fromkeys(("position", "last_token"), 0xFFFFFFFF * rig.config.has_transformer)
     words, masks, hits = {}, {}, ["registers: masked interrupt"]
     for name, register in REGISTERS.items():
         for index in range(register.words):

@@ -1,0 +1,20 @@
+"""Where the transformer unit's on-chip memory lies among the engine's addresses.
+
+Any operand of any job may lie in the scratchpad, and each lies wholly in it or wholly outside.
+Descriptors may not. The scratchpad keeps its contents from job to job, the host cannot reach
+it, and the address window does not apply to it.
+"""
+
+from .config import Config
+
+RESERVED = range(0xFFF0_0000, 1 << 32)
+"""A build with the unit never puts these addresses on the bus. Those that the scratchpad does not
+hold count as outside the window, so that no run of bytes passes from memory into it."""
+
+SCRATCHPAD_BASE = 0xFFF8_0000
+
+
+def scratchpad(config: Config) -> range:
+    """Its addresses: none, in a build without the unit."""
+    size = config.scratchpad_bytes if config.has_transformer else 0
+    return range(SCRATCHPAD_BASE, SCRATCHPAD_BASE + size)
