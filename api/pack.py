@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from importlib import resources
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -17,11 +16,11 @@ from ..base.scratch import scratch_folder
 from ..golden.layer import select
 from ..golden.methods.plan import Plan
 from ..golden.methods.pruning import prune_weights
-from ..host.image.format import Phase, render_format
+from ..host.image.format import Phase
 from ..host.image.matrix import add_matrix, check_plan
+from ..host.image.sources import driver_sources
 from ..host.image.writer import ImageWriter, check_base, check_reach
 from ..host.limits import check_x_shape
-from ..spec.c_header import render_header
 from ..spec.config import MAX_TOKENS, Config
 from ..spec.description import read_description
 from ..spec.keep import Dense, Keep, Share
@@ -208,10 +207,10 @@ def _check_shapes(shapes: Mapping[str, tuple[int, int]], base: int, config: Conf
 def _check_outputs(out: StrPath, build: Build, *inputs: object) -> None:
     """The header that ``generate`` wrote is no input here: this writes the same one again."""
     header = f"{DEFAULT_NAME}.h"
-    names = "image.bin", "image.json", "expected.bin", header, f"{DEFAULT_NAME}_format.h"
+    names = "image.bin", "image.json", "expected.bin", *driver_sources(build.config)
     same = build.verilog_path if build.name == DEFAULT_NAME else None
     files = set(build.files) - {same and same.with_name(header)}
-    check_outputs([Path(out, name) for name in (*names, *_driver_sources())], [*inputs, *files])
+    check_outputs([Path(out, name) for name in names], [*inputs, *files])
 
 
 def _destination(out: StrPath, build: Build) -> Path:
@@ -249,9 +248,7 @@ def _write(
             image.name: image,
             "image.json": json.dumps(document, indent=2) + "\n",
             expected.name: expected,
-            f"{DEFAULT_NAME}.h": render_header(build.config, DEFAULT_NAME),
-            f"{DEFAULT_NAME}_format.h": render_format(build.config),
-            **_driver_sources(),
+            **driver_sources(build.config),
         }
         write_files({folder / name: content for name, content in contents.items()})
     return Packed(
@@ -265,9 +262,3 @@ def _write(
         layers=layers,
         files=[folder / name for name in contents],
     )
-
-
-def _driver_sources() -> dict[str, bytes]:
-    files = resources.files("fiberloom.host").joinpath("firmware").iterdir()
-    sources = {file.name: file.read_bytes() for file in files if file.name.endswith((".c", ".h"))}
-    return dict(sorted(sources.items()))

@@ -1,8 +1,8 @@
 """Text as the token ids that a model expects: its start token, its chat template, its ends."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
-from itertools import compress, takewhile
+from itertools import compress, cycle, takewhile
 from typing import Any
 
 from ..base.errors import InputError
@@ -14,7 +14,7 @@ class Encoder:
     """A tokenizer, for a model with ``rows`` embeddings."""
 
     def __init__(self, tokenizer: Any, rows: int) -> None:
-        self.tokenizer, self._rows = tokenizer, rows
+        self.tokenizer, self.rows = tokenizer, rows
 
     @cached_property
     def start(self) -> list[int]:
@@ -31,11 +31,17 @@ class Encoder:
         return self.start + self.checked(self.plain(text))
 
     def chat(self, text: str) -> list[int]:
-        """A user's turn, up to where the answer begins. The model is told not to think aloud."""
-        prompt = self._render([{"role": "user", "content": text}], add_generation_prompt=True)
+        """A user's turn, up to where the answer begins."""
+        return self.checked(self.plain(self.conversation([text])))
+
+    def conversation(self, texts: Sequence[str]) -> str:
+        """A user's turns and the replies between them. The model is told not to think aloud."""
+        roles = cycle(("user", "assistant"))
+        turns = [{"role": next(roles), "content": text} for text in texts]
+        prompt = self._render(turns, add_generation_prompt=True)
         if prompt.rstrip().endswith("<think>"):  # a template with no switch opens the thought
             prompt += "\n</think>\n\n"
-        return self.checked(self.plain(prompt))
+        return prompt
 
     def ends(self, *, chat: bool) -> set[int]:
         """The tokenizer's end-of-text token and, in a chat, the token that ends a turn."""
@@ -49,10 +55,10 @@ class Encoder:
     def checked(self, tokens: Iterable[int]) -> list[int]:
         """Refuses a token that was added to the tokenizer and not to the model."""
         ids = list(tokens)
-        if (last := max(ids, default=0)) >= self._rows:
+        if (last := max(ids, default=0)) >= self.rows:
             raise InputError(
                 f"the token {self.tokenizer.convert_ids_to_tokens(last)!r} has the id {last}, and "
-                f"the model has embeddings only for 0 to {self._rows - 1}; take it out of the "
+                f"the model has embeddings only for 0 to {self.rows - 1}; take it out of the "
                 "text, or give the tokenizer that belongs to this model"
             )
         return ids

@@ -4,18 +4,14 @@ Both are little-endian and have no padding. An offset counts bytes from the star
 and is 0 for something that is absent.
 """
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from enum import IntFlag
-from typing import Any
 
-import numpy as np
-
-from ...spec import c_header, layout
+from ...spec import layout
 from ...spec.config import PAGE_BYTES, Config
 from ...spec.corrections import GAIN_FRACTION_BITS, SCALE_FRACTION_BITS
 from ...spec.names import DEFAULT_NAME
 from ..arena import ALIGNMENT
+from .structure import Structure, enum_constants, render_structures
 
 IMAGE_MAGIC = int.from_bytes(b"FLIM", "little")
 IMAGE_VERSION = 1
@@ -27,29 +23,6 @@ class Phase(IntFlag):
 
     PREFILL = 1
     DECODE = 2
-
-
-@dataclass(frozen=True)
-class Structure:
-    name: str
-    doc: str
-    members: Mapping[str, tuple[str, str]]
-    """Name to (numpy type, meaning)."""
-
-    @property
-    def dtype(self) -> np.dtype:
-        return np.dtype([(name, kind) for name, (kind, _) in self.members.items()])
-
-    def offset(self, member: str) -> int:
-        fields: Any = self.dtype.fields or {}
-        return fields[member][1]
-
-    def encode(self, values: Mapping[str, object]) -> bytes:
-        """Members that are left out are zero."""
-        record = np.zeros((), self.dtype)
-        for name, value in values.items():
-            record[name] = value
-        return record.tobytes()
 
 
 HEADER = Structure(
@@ -105,11 +78,10 @@ LAYER = Structure(
 
 def render_format(config: Config) -> str:
     """The C header of the above, and of what else the driver lays out for this build."""
-    prefix = DEFAULT_NAME.upper()
     constants = {
         "image_magic": IMAGE_MAGIC,
         "image_version": IMAGE_VERSION,
-        **{f"phase_{name}": phase.value for name, phase in Phase.__members__.items()},
+        **enum_constants(Phase),
         "page_bytes": PAGE_BYTES,
         "alignment": ALIGNMENT,
         "record_stride": layout.token_stride(config),
@@ -120,37 +92,6 @@ def render_format(config: Config) -> str:
     sizes["sum"] = 8 * config.sum_bytes
     members = {name: (layout.TOKEN[name].str, "") for name in layout.TOKEN.names or ()}
     record = Structure("record", "One token's corrections.", members)
-    lines = [
-        *c_header.comment("Layout of a memory image. Written by `fiberloom pack`."),
-        f"#ifndef {prefix}_FORMAT_H",
-        f"#define {prefix}_FORMAT_H",
-        "",
-        "#include <stdint.h>",
-        "",
-        *(c_header.define(prefix, name, f"{value}u") for name, value in constants.items()),
-        "",
-        *(f"typedef int{bits}_t {DEFAULT_NAME}_{name};" for name, bits in sizes.items()),
-        *(line for structure in (HEADER, LAYER, record) for line in _declare(structure)),
-        "",
-        "#endif",
-    ]
-    return "\n".join(lines) + "\n"
-
-
-def _declare(structure: Structure) -> Iterator[str]:
-    name = f"{DEFAULT_NAME}_{structure.name}"
-    yield from c_header.section(structure.doc)
-    yield f"struct {name} {{"
-    for member, (kind, doc) in structure.members.items():
-        if doc:
-            yield from c_header.comment(doc, indent="    ")
-        size = np.dtype(kind).itemsize
-        forms = {
-            "u": f"uint{8 * size}_t {member}",
-            "i": f"int{8 * size}_t {member}",
-            "f": f"double {member}",
-            "S": f"char {member}[{size}]",
-        }
-        yield f"    {forms[np.dtype(kind).kind]};"
-    yield "};"
-    yield from c_header.size_check(name, structure.dtype.itemsize)
+    types = ["", *(f"typedef int{bits}_t {DEFAULT_NAME}_{name};" for name, bits in sizes.items())]
+    structures = HEADER, LAYER, record
+    return render_structures("format", "Layout of a memory image.", constants, structures, types)
