@@ -23,7 +23,7 @@ from ..spec.config import Config
 from .cells import axi
 from .cells.port import Signals
 from .shell.shell import Shell
-from .units import datapaths
+from .units import datapaths, extension
 
 
 class Engine(wiring.Component):
@@ -40,6 +40,6 @@ class Engine(wiring.Component):
         )
 
     def elaborate(self, platform: Any) -> Module:
-        shell = Shell(self.config, datapaths(self.config))
+        shell = Shell(self.config, datapaths(self.config), extension(self.config))
         shell.face_outside(host=self.s_axil, memory=self.m_axi, irq=self.irq)
         return shell.m

@@ -14,7 +14,9 @@ from .linear.weights.dense import DenseWeights
 from .linear.weights.format import WeightFormat
 from .linear.weights.graded.format import GradedWeights
 from .linear.weights.graded.grader import GradedScoring
+from .shell.extension import Extension
 from .shell.socket import Datapath
+from .transformer.shell.extension import ModelExtension
 
 _UNIT_DATAPATHS: list[type[Datapath]] = [AlgebraDatapath]
 
@@ -34,6 +36,10 @@ def datapaths(config: Config) -> list[Datapath]:
     """The datapath of each kind of job that the build runs."""
     others = [datapath(config) for datapath in _UNIT_DATAPATHS if datapath.kind in kinds_of(config)]
     return [LinearDatapath(config, weight_format(config), _scoring(config)), *others]
+
+
+def extension(config: Config) -> Extension:
+    return ModelExtension(config) if config.has_transformer else Extension()
 
 
 @contextmanager

@@ -91,6 +91,7 @@ class LinearDatapath(Datapath):
         packer = socket.add("packer", Packer(config))
         connect(socket.m, self._encode(socket, switch, words) if switch else words, packer.i)
         connect(socket.m, packer.o, socket.writer.beats)
+        socket.write_slack += weights.write_slack
 
     def _read_activations(self, socket: Socket) -> Walker:
         m, config = socket.m, self.config

@@ -94,6 +94,11 @@ class Control(wiring.Component):
             }
         )
 
+    @property
+    def header(self) -> Signals:
+        """The running job's fields that every kind has."""
+        return self.job(next(iter(self._rules)))
+
     def job(self, kind: JobKind) -> Signals:
         return getattr(self, f"{kind.name}_job")
 

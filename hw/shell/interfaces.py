@@ -86,8 +86,12 @@ def burst_reader_signature(config: Config, arrays: int) -> wiring.Signature:
     return BurstReader.of({"bursts": Out(bursts), **beats})
 
 
+WRITE_SLACK = 40
+"""Beats that a writer may send after ``room`` falls, unless it asks its socket for more."""
+
+
 class Writer(Port):
-    """The source of the write port. It may send ``write_slack`` beats after ``room`` falls."""
+    """The source of the write port."""
 
     beats: stream.Interface
     room: Signal

@@ -1,9 +1,9 @@
 """The AXI4 read master that all readers share."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
-from amaranth import Cat, Const, Module, Mux, Signal
+from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.data import StructLayout
 from amaranth.lib.wiring import In, Out
@@ -28,6 +28,37 @@ from .interfaces import (
 )
 
 
+class Answer(NamedTuple):
+    """A beat on its way to a client."""
+
+    valid: Any
+    client: Any
+    last: Any
+    data: Any
+
+
+class Diversion(Protocol):
+    """A memory on the chip that answers some of the read port's bursts."""
+
+    room: Signal
+    """It takes a burst in this cycle."""
+    idle: Signal
+
+    def reserves(self, beat_address: Value) -> Value:
+        """Whether the address is never put on the bus."""
+        ...
+
+    def holds(self, beat_address: Value) -> Value: ...
+
+    def ask(self, m: Module, valid: Value, **burst: Value) -> None:
+        """Hands over a burst: its ``client``, ``address``, ``last_beat`` and ``last``."""
+        ...
+
+    def merge(self, m: Module, from_bus: Answer) -> Answer:
+        """The bus's answers, with the memory's own in the gaps."""
+        ...
+
+
 class ReadPort(wiring.Component):
     """Reads memory for all clients: cuts each request into AXI4 bursts, and returns its beats.
 
@@ -38,6 +69,8 @@ class ReadPort(wiring.Component):
 
     With ``arrays``, one more client brings ``gather`` a finished burst every cycle. That client
     never runs beside another.
+
+    With a ``diversion``, the bursts for a memory on the chip go there, and not on the bus.
     """
 
     gather: BurstReader
@@ -50,9 +83,15 @@ class ReadPort(wiring.Component):
     response_fault: stream.Interface
 
     def __init__(
-        self, config: Config, clients: Mapping[str, wiring.Signature], *, arrays: int = 0
+        self,
+        config: Config,
+        clients: Mapping[str, wiring.Signature],
+        *,
+        arrays: int = 0,
+        diversion: "Diversion | None" = None,
     ) -> None:
         self._config, self._clients, self._arrays = config, tuple(clients), arrays
+        self._diversion = diversion
         super().__init__(
             {
                 **{name: In(signature) for name, signature in clients.items()},
@@ -84,7 +123,8 @@ class ReadPort(wiring.Component):
         count = Signal(range(config.max_reads + 1))
         with m.If(issue != retire):
             m.d.sync += count.eq(count + Mux(issue, 1, -1))
-        m.d.sync += self.idle.eq(self.stop & (count == 0))
+        idle = self.stop & (count == 0)
+        m.d.sync += self.idle.eq(idle & self._diversion.idle if self._diversion else idle)
         full = count == config.max_reads
         if self._arrays:
             full |= issue & (count == config.max_reads - 1)
@@ -93,7 +133,7 @@ class ReadPort(wiring.Component):
         return m
 
     def _ask(self, m: Module, tags: stream.Interface, in_credit: Signal) -> None:
-        bus, config = self.bus, self._config
+        bus, config, diversion = self.bus, self._config, self._diversion
         requests = [self.client(name).request for name in self._clients]
         client = data_register(range(len(requests)), "client")
         address = data_register(beat_address_bits(config), "address")
@@ -101,9 +141,20 @@ class ReadPort(wiring.Component):
         boundary = axi.burst_bits(config, config.max_burst)
         to_boundary = ~address[:boundary]
         fits = stage(m, "fits", last_beat <= to_boundary)
-        outside = stage(m, "outside", is_outside(self.window, address))
+        outside = stage(m, "outside", self._off_the_bus(address, is_outside(self.window, address)))
 
-        refused = Signal()
+        def move_on() -> None:
+            m.d.sync += [
+                address.eq(Cat(Const(0, boundary), address[boundary:] + 1)),
+                last_beat.eq(last_beat - to_boundary - 1),
+            ]
+            with m.If(fits):
+                m.next = "choose"
+            with m.Else():
+                m.next = "measure"
+
+        refused, diverted = Signal(name="refused"), Signal(name="diverted")
+        on_chip = stage(m, "on_chip", diversion.holds(address)) if diversion else None
         with m.FSM():
             with m.State("choose"):
                 for index, request in reversed(list(enumerate(requests))):
@@ -122,26 +173,28 @@ class ReadPort(wiring.Component):
             with m.State("issue"):
                 with m.If(self.stop):
                     m.next = "choose"
+                if diversion:
+                    with m.Elif(on_chip), m.If(diversion.room):
+                        m.d.comb += diverted.eq(1)
+                        move_on()
                 with m.Elif(outside):
                     m.d.comb += refused.eq(1)
                 with m.Elif(in_credit & ~bus.arvalid):
                     m.d.comb += tags.valid.eq(1)
-                    m.d.sync += [
-                        address.eq(Cat(Const(0, boundary), address[boundary:] + 1)),
-                        last_beat.eq(last_beat - to_boundary - 1),
-                    ]
-                    with m.If(fits):
-                        m.next = "choose"
-                    with m.Else():
-                        m.next = "measure"
+                    move_on()
 
         burst_last, vacant = Mux(fits, last_beat[:boundary], to_boundary), ~bus.arvalid
+        if diversion:
+            diversion.ask(
+                m, diverted, client=client, address=address, last_beat=burst_last, last=fits
+            )
         if self._arrays:
             bursts, burst = self.gather.bursts, self.gather.bursts.payload
+            barred = self._off_the_bus(burst.address, burst.outside)
             vacant |= bus.arready
-            m.d.comb += bursts.ready.eq(vacant & in_credit & ~self.stop & ~burst.outside)
+            m.d.comb += bursts.ready.eq(vacant & in_credit & ~self.stop & ~barred)
             with m.If(bursts.valid):
-                m.d.comb += [tags.valid.eq(bursts.ready), refused.eq(burst.outside)]
+                m.d.comb += [tags.valid.eq(bursts.ready), refused.eq(barred)]
             client = Mux(bursts.valid, len(requests) + burst.array, client)
             address = Mux(bursts.valid, burst.address, address)
             burst_last = Mux(bursts.valid, burst.last_beat, burst_last)
@@ -156,24 +209,30 @@ class ReadPort(wiring.Component):
         axi.tie_address_channel(m, bus, "ar", config)
         report(m, self.window_fault, refused, Fault.READ_WINDOW, byte_address(config, address))
 
+    def _off_the_bus(self, address: Value, outside: Value) -> Value:
+        return outside | self._diversion.reserves(address) if self._diversion else outside
+
     def _answer(self, m: Module, tags: stream.Interface) -> None:
         bus, tag = self.bus, tags.payload
         arrived = strobe(m, "arrived", bus.rvalid)
         ends_burst = strobe(m, "ends_burst", bus.rvalid & bus.rlast)
         failed = strobe(m, "failed", bus.rvalid & bus.rresp[1])
-        data = stage(m, "data", stage(m, "bus_data", bus.rdata, bus.rvalid))
-        last = stage(m, "last", ends_burst & tag.last)
+        bus_data = stage(m, "bus_data", bus.rdata, bus.rvalid)
+        answer = Answer(arrived & ~failed, tag.client, ends_burst & tag.last, bus_data)
+        if self._diversion:
+            answer = self._diversion.merge(m, answer)
+        data, last = stage(m, "data", answer.data), stage(m, "last", answer.last)
         m.d.comb += [bus.rready.eq(1), tags.ready.eq(ends_burst), self.beat.eq(arrived)]
         for index, name in enumerate(self._clients):
             beats = self.client(name).beats
             m.d.comb += [
-                beats.valid.eq(strobe(m, f"for_{name}", arrived & ~failed & (tag.client == index))),
+                beats.valid.eq(strobe(m, f"for_{name}", answer.valid & (answer.client == index))),
                 beats.payload.data.eq(data),
                 beats.payload.last.eq(last),
             ]
         for index in range(self._arrays):
             beats = self.gather.beats[index]
-            mine = arrived & ~failed & (tag.client == len(self._clients) + index)
+            mine = answer.valid & (answer.client == len(self._clients) + index)
             m.d.comb += [
                 beats.valid.eq(strobe(m, f"for_array_{index}", mine)),
                 beats.payload.eq(data),

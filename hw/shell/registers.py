@@ -1,16 +1,18 @@
 """The AXI4-Lite slave, built from the register map."""
 
+from collections.abc import Sequence
 from functools import reduce
 from operator import or_
 from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import stream, wiring
+from amaranth.lib.data import StructLayout
 from amaranth.lib.wiring import In, Out
 
 from ...spec.config import PAGE_BYTES, Config, log2
 from ...spec.descriptor import DESCRIPTOR_BYTES
-from ...spec.registers import REGISTERS, build_registers
+from ...spec.registers import ADDRESS_BITS, REGISTERS, build_registers
 from ..cells import axi
 from ..cells.pipeline import flow, stage, strobe
 from ..cells.port import Signals
@@ -20,12 +22,21 @@ from .interfaces import Window, window_signature
 
 _GROUP_WORDS = 4
 
+REGISTER_WRITE = StructLayout({"word": ADDRESS_BITS - 2, "data": 32, "strobes": 4})
+
+
+def shown_signature(names: Sequence[str]) -> wiring.Signature:
+    return Signals.of(dict.fromkeys(names, Out(32)))
+
 
 class Registers(wiring.Component):
     """The register map behind an AXI4-Lite slave, and the interrupt.
 
     One read and one write at a time, always answered OKAY. Unmapped words read zero.
     Cost: three address registers, and a two-stage multiplexer for reads.
+
+    A unit keeps its own registers. It sees the host's writes on ``writes``, and gives the value
+    of each register that ``shown`` names on the port ``unit``.
     """
 
     bus: Signals
@@ -33,9 +44,12 @@ class Registers(wiring.Component):
     window: Window
     counters: stream.Interface
     irq: Signal
+    writes: stream.Interface
+    unit: Signals
 
-    def __init__(self, config: Config) -> None:
-        self._config = config
+    def __init__(self, config: Config, shown: Sequence[str] = ()) -> None:
+        self._config, self._shown = config, shown
+        unit = {"writes": Out(flow(REGISTER_WRITE)), "unit": In(shown_signature(shown))}
         super().__init__(
             {
                 "bus": In(axi.LITE),
@@ -43,6 +57,7 @@ class Registers(wiring.Component):
                 "window": Out(window_signature(config)),
                 "counters": In(flow(counters.COUNTER_WORD)),
                 "irq": Out(1),
+                **(unit if shown else {}),
             }
         )
 
@@ -56,6 +71,13 @@ class Registers(wiring.Component):
         m.d.sync += [bus.awready.eq(offered), bus.bvalid.eq(writing | bus.bvalid & ~bus.bready)]
         m.d.comb += bus.wready.eq(bus.awready)
         data = stage(m, "write_data", bus.wdata, bus.awready)
+        if self._shown:
+            m.d.comb += [
+                self.writes.valid.eq(writing),
+                self.writes.payload.word.eq(stage(m, "write_word", bus.awaddr[2:], bus.awready)),
+                self.writes.payload.data.eq(data),
+                self.writes.payload.strobes.eq(stage(m, "write_strobes", bus.wstrb, bus.awready)),
+            ]
 
         def written(name: str, byte: int) -> Signal:
             word = REGISTERS[name].offset // 4 + byte // 4
@@ -123,6 +145,7 @@ class Registers(wiring.Component):
                 "window_first": first,
                 "window_last": last,
                 "jobs_done": command.jobs_done,
+                **{name: getattr(self.unit, name) for name in self._shown},
             },
         )
         return m

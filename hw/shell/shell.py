@@ -11,6 +11,7 @@ from ..lanes.interfaces import LaneUse
 from ..lanes.lanes import Lanes
 from .control import Control
 from .counters import Counters
+from .extension import Extension
 from .read_port import ReadPort
 from .registers import Registers
 from .share import Share
@@ -24,21 +25,23 @@ _PORT_FAULTS = 4
 class Shell:
     """The engine's top module. The datapaths attach first, and their needs size the rest."""
 
-    def __init__(self, config: Config, datapaths: list[Datapath]) -> None:
+    def __init__(self, config: Config, datapaths: list[Datapath], extension: Extension) -> None:
         self.m = m = Module()
-        self._config = config
+        self._config, self._extension = config, extension
         self.sockets = sockets = [Socket(m, config, datapath.kind) for datapath in datapaths]
         for datapath, socket in zip(datapaths, sockets, strict=True):
             datapath.attach(socket)
 
         rules = {datapath.kind: datapath.broken_rules for datapath in datapaths}
-        faults = [fault for socket in sockets for fault in socket.faults]
-        m.submodules.registers = self.registers = Registers(config)
-        self.write_port = WritePort(config)
+        faults = [*(fault for socket in sockets for fault in socket.faults), *extension.faults]
+        m.submodules.registers = self.registers = Registers(config, extension.registers)
+        slack = max(socket.write_slack for socket in sockets) + extension.write_latency
+        self.write_port = WritePort(config, slack)
         m.submodules.control = self.control = Control(
             config, rules, faults=len(faults) + _PORT_FAULTS
         )
         m.submodules.write_port = ResetInserter(self.control.clear)(self.write_port)
+        self._spliced = extension.splice(m, self.registers, self.control, self.write_port)
         m.submodules.read_port = self.read_port = self._serve_readers()
         m.submodules.lanes = self.lanes = self._share_lanes_and_write_port()
         for port in (self.read_port, self.write_port):
@@ -58,7 +61,7 @@ class Shell:
 
     def _serve_readers(self) -> ReadPort:
         m, asked = self.m, [item for socket in self.sockets for item in socket.readers.items()]
-        readers = {"descriptor": self.control.reader}
+        readers = {"descriptor": self._spliced.descriptors}
         for name, (_, reader) in sorted(asked, key=lambda item: item[1][0]):
             if readers.setdefault(name, reader) is not reader:
                 raise InputError(f"two clients of the read port are called {name}")
@@ -66,7 +69,9 @@ class Shell:
         if len(gathers) > 1:
             raise InputError("the read port takes finished bursts from only one client")
         clients = {name: reader.signature for name, reader in readers.items()}
-        port = ReadPort(self._config, clients, arrays=sum(len(one.beats) for one, _ in gathers))
+        arrays = sum(len(one.beats) for one, _ in gathers)
+        diversion = self._extension.diversion(m, len(clients) + arrays)
+        port = ReadPort(self._config, clients, arrays=arrays, diversion=diversion)
         for name, reader in readers.items():
             connect(m, reader, port.client(name))
         for reader, window in gathers:
@@ -82,10 +87,10 @@ class Shell:
         if share:
             m.submodules.share = ResetInserter(self.control.clear)(share)
             connect(m, share.lanes, lanes.user)
-            connect(m, share.writer, self.write_port.writer)
+            connect(m, share.writer, self._spliced.writer)
             m.d.comb += share.resting.eq(self.control.resting)
         for name, socket in zip(uses, sockets, strict=True):
-            writer = share.writer_of(name) if share else self.write_port.writer
+            writer = share.writer_of(name) if share else self._spliced.writer
             connect(m, flipped(socket.writer), writer)
             if socket.lanes:
                 connect(m, flipped(socket.lanes[1]), share.lanes_of(name) if share else lanes.user)
@@ -100,7 +105,7 @@ class Shell:
                 connect(m, control.job(socket.kind), part.job)
         m.d.comb += [
             control.ports_idle.eq(self.read_port.idle & self.write_port.idle),
-            control.finished.eq(self.write_port.finished),
+            control.finished.eq(self._spliced.finished),
             control.rejected.eq(Cat(socket.rejections for socket in sockets).any()),
             control.overfull.eq(Cat(socket.overflows for socket in sockets).any()),
             control.wiped.eq(self.lanes.wiped),
@@ -125,8 +130,11 @@ class Shell:
                 # Stalls are a part of `cycles`, so they stop when `cycles` does.
                 timed = (event & timing if name.startswith("stall_") else event for event in own)
                 events.setdefault(name, []).extend(timed)
+        happened = {name: Cat(sources).any() for name, sources in events.items()}
+        kept = [name for name in self._extension.registers if name in happened]
+        self._extension.count(m, {name: happened.pop(name) for name in kept})
         m.d.comb += [
             counters.restart.eq(self.control.restart),
             counters.last_lane.eq(multiplies.payload.last_lane),
-            *(counters.events[name].eq(Cat(sources).any()) for name, sources in events.items()),
+            *(counters.events[name].eq(event) for name, event in happened.items()),
         ]

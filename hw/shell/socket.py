@@ -12,7 +12,7 @@ from ...spec.config import Config
 from ...spec.descriptor import JobKind
 from ..cells.port import Signals
 from ..lanes.interfaces import LanePort, LaneUse, lane_signature
-from .interfaces import BurstReader, JobPart, Reader, Window, Writer, writer_signature
+from .interfaces import WRITE_SLACK, BurstReader, JobPart, Reader, Window, Writer, writer_signature
 
 Added = TypeVar("Added", bound=Elaboratable)
 
@@ -45,6 +45,8 @@ class Socket:
         self.resting = Signal(name=f"{kind.name}_resting")
         """High unless a job of this kind runs."""
         self.writer = Writer.loose(writer_signature(config).flip(), kind.name, "writer")
+        self.write_slack = WRITE_SLACK
+        """Beats that ``writer`` may send after its ``room`` falls. A datapath may raise it."""
         self.job_parts: list[JobPart] = []
         self.readers: dict[str, tuple[int, Reader]] = {}
         self.burst_readers: list[tuple[BurstReader, Window]] = []

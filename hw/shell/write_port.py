@@ -14,6 +14,7 @@ from ..cells.fifo import Fifo
 from ..cells.pipeline import stage, strobe
 from ..cells.port import Signals
 from .interfaces import (
+    WRITE_SLACK,
     Window,
     Writer,
     beat_address_bits,
@@ -27,15 +28,19 @@ from .interfaces import (
 
 _LONGEST_BURST = 16  # a burst waits for its last beat, so longer ones only delay the job's end
 _IN_FLIGHT = 16
+_QUEUED = 128
+MOST_BURSTS = _QUEUED + _IN_FLIGHT + 2
+"""Bursts that the port may hold, from their last beat to their response."""
+SPARE_SLACK = 4
+"""Places in the queue of beats beyond what the sources ask for."""
 
 
 def write_burst_bits(config: Config) -> int:
     return axi.burst_bits(config, _LONGEST_BURST)
 
 
-def write_slack(config: Config) -> int:
-    """Beats that may still come after ``room`` falls: the length of the pipeline from the lanes."""
-    return 48 if config.has_graded_weights else 40
+def ends_burst(config: Config, beat: Any) -> Any:
+    return beat.ends_run | beat.address[: write_burst_bits(config)].all()
 
 
 class WritePort(wiring.Component):
@@ -43,7 +48,8 @@ class WritePort(wiring.Component):
 
     A burst's address is offered only once all its data is queued. Cost: two queues in block RAM.
     ``finished`` pulses on the response to the burst that ends the job. Under ``stop`` no burst
-    starts; those under way complete, and then ``idle`` says that the port may be reset.
+    starts; those under way complete, and then ``idle`` says that the port may be reset. The
+    writer may send ``slack`` beats after ``room`` falls.
     """
 
     writer: Writer
@@ -56,8 +62,8 @@ class WritePort(wiring.Component):
     window_fault: stream.Interface
     response_fault: stream.Interface
 
-    def __init__(self, config: Config) -> None:
-        self._config = config
+    def __init__(self, config: Config, slack: int = WRITE_SLACK) -> None:
+        self._config, self._slack = config, slack
         super().__init__(
             {
                 "writer": In(writer_signature(config)),
@@ -80,24 +86,24 @@ class WritePort(wiring.Component):
         burst = StructLayout({"address": address_bits, "last_beat": boundary, "ends_job": 1})
         sent = StructLayout({"address": address_bits, "ends_job": 1})
         # There are never more bursts than beats, so the room of one queue speaks for both.
-        m.submodules.beats = beats = Fifo(data, depth=128, slack=write_slack(config) + 4)
-        m.submodules.bursts = bursts = Fifo(burst, depth=128)
+        m.submodules.beats = beats = Fifo(data, depth=_QUEUED, slack=self._slack + SPARE_SLACK)
+        m.submodules.bursts = bursts = Fifo(burst, depth=_QUEUED)
         # `idle` needs a burst to show at the head of this one as AWVALID falls.
         m.submodules.in_flight = in_flight = Fifo(sent, depth=_IN_FLIGHT, in_luts=True)
         m.d.comb += self.writer.room.eq(beats.room)
 
         beat = offered.payload
         gathered = Signal(boundary)
-        ends_burst = beat.ends_run | beat.address[:boundary].all()
+        last = ends_burst(config, beat)
         with m.If(offered.valid):
-            m.d.sync += gathered.eq(Mux(ends_burst, 0, gathered + 1))
+            m.d.sync += gathered.eq(Mux(last, 0, gathered + 1))
         first_low = (beat.address[:boundary] - gathered)[:boundary]
         m.d.comb += [
             beats.i.valid.eq(offered.valid),
             beats.i.payload.data.eq(beat.data),
             beats.i.payload.strobe.eq(beat.strobe),
-            beats.i.payload.last.eq(ends_burst),
-            bursts.i.valid.eq(offered.valid & ends_burst),
+            beats.i.payload.last.eq(last),
+            bursts.i.valid.eq(offered.valid & last),
             bursts.i.payload.address.eq(Cat(first_low, beat.address[boundary:])),
             bursts.i.payload.last_beat.eq(gathered),
             bursts.i.payload.ends_job.eq(beat.ends_job),

@@ -13,7 +13,7 @@ from ...hw.shell.control import Control
 from ...hw.shell.counters import Counters
 from ...hw.shell.read_port import ReadPort
 from ...hw.shell.registers import Registers
-from ...hw.shell.write_port import write_slack
+from ...hw.shell.write_port import SPARE_SLACK
 from ...spec.config import Config
 from .bench import Bench, free_outputs
 
@@ -41,7 +41,7 @@ def slack(bench: Bench, config: Config) -> None:
     for name, queue in _queues(fragment):
         # A queue with less slack is kept from overflowing by a count of its entries.
         if queue._slack > 2:
-            cycles = write_slack(config) if name == "write_port_beats" else queue._slack
+            cycles = queue._slack - SPARE_SLACK * (name == "write_port_beats")
             recent = Signal(cycles - 1, name=f"{name}_recent_room")
             bench.m.d.sync += recent.eq(Cat(queue.room, recent))
             bench.claim(name, queue.room | recent.any(), when=queue.i.valid)

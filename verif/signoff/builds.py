@@ -64,6 +64,16 @@ NAMED = {
     "small-graded": replace(
         _SMALL, pes=8, bus_bits=32, weight_depth=256, max_outputs=1280, units=("graded-weights",)
     ),
+    "small-transformer": replace(
+        _SMALL,
+        pes=8,
+        bus_bits=128,
+        act_bits=16,
+        weight_depth=256,
+        max_outputs=1280,
+        units=("graded-weights", "transformer"),
+        scratchpad_bytes=4096,
+    ),
     "small-index": replace(_SMALL, n=2, m=4, pes=2, bus_bits=32, metadata="index", units=()),
     "small-enumerative": replace(
         _SMALL, pes=5, bus_bits=32, act_bits=16, weight_bits=16, metadata="enumerative", units=()

@@ -54,6 +54,8 @@ class WeightFormat(ABC):
     """The fields that size a fiber while it waits to be fetched."""
     survivor_fields: Mapping[str, Any]
     """The fields of the extent that go on to the feeder with the survivor."""
+    write_slack = 0
+    """Further beats that may reach the write port after its ``room`` falls."""
     reading_lag: int | None = None
     """For a format with a ring of its own: the cycles from a feeder's row to ``reading`` it."""
 

@@ -31,6 +31,8 @@ from .shape import is_graded, last_fiber_row, step_bits
 class GradedWeights(WeightFormat):
     """A grade sets the length of a fiber's burst, and masks the planes that it did not earn."""
 
+    write_slack = 8
+
     def __init__(self, plain: WeightFormat) -> None:
         config = plain.config
         super().__init__(config)

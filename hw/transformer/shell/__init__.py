@@ -1,0 +1,1 @@
+"""What the transformer unit adds to the shell: the scratchpad, and descriptors read ahead."""
