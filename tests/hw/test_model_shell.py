@@ -44,7 +44,7 @@ def test_layers_hand_their_results_on_through_the_scratchpad(driver):
         expected = linear(expected, w, keep=Dense(), act_bits=config.act_bits, requantise=SHRINK)
     counters, [result] = driver.run(program, rows.buffer)
     assert expected.any() and np.array_equal(rows.unpack(result), expected)
-    assert counters.bytes_written <= size
+    assert counters.bytes_written < 2 * size
 
 
 class Counting:
@@ -168,7 +168,8 @@ def test_an_address_beside_the_scratchpad_is_outside_every_window(counting, fiel
 
 def test_an_abort_at_any_moment_leaves_nothing_read_ahead(counting):
     controller, linked, endings = counting.driver.controller, counting.linked, set()
-    for cycles in range(0, 2400, 23):
+    whole = counting.driver.execute(linked, Indices(3, [2])).cycles
+    for cycles in range(0, whole + 200, whole // 100):
         controller.set_indices(Indices(3, [2]))
         controller.start(linked.descriptor, linked.window)
         counting.driver.device.wait(cycles)

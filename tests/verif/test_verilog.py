@@ -74,7 +74,7 @@ def test_a_plain_bench_sees_no_x_and_the_right_result(standard, recorded_job, ne
     )
 
 
-LINTED = [("default", None), ("small", None), ("tiny", "ecp5"), ("small-graded", None)]
+LINTED = [("default", None), ("small", None), ("tiny", "ecp5"), ("small-transformer", None)]
 
 
 @pytest.mark.parametrize(("build", "primitives"), LINTED)
