@@ -146,6 +146,7 @@ const char *fiberloom_describe(enum fiberloom_result result)
     case FIBERLOOM_BAD_IMAGE: return "no image, or a damaged one";
     case FIBERLOOM_MISPLACED: return "the image needs another address or more room";
     case FIBERLOOM_MISMATCH: return "wrong answer";
+    case FIBERLOOM_NO_MODEL: return "the image holds layers, not a whole model";
     }
     return "unknown result";
 }

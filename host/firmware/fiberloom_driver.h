@@ -36,12 +36,14 @@ enum fiberloom_result {
     /* An abort has not ended in time. The engine may still touch its memory: abort again. */
     FIBERLOOM_STUCK,
     FIBERLOOM_BAD_ARGUMENT,
-    /* The memory holds no image of this version, or a damaged one. */
+    /* The memory holds no image of a known version, or a damaged one. */
     FIBERLOOM_BAD_IMAGE,
     /* The image was packed for another address, or needs more memory than was given. */
     FIBERLOOM_MISPLACED,
     /* The engine gave a wrong answer. */
-    FIBERLOOM_MISMATCH
+    FIBERLOOM_MISMATCH,
+    /* The image holds layers, and the call needs a whole model. */
+    FIBERLOOM_NO_MODEL
 };
 
 /* What a board provides. Each hook gets `context`. The last three may be NULL. */

@@ -16,15 +16,15 @@ static void copy(void *to, const void *from, size_t bytes)
         ((uint8_t *)to)[index] = ((const uint8_t *)from)[index];
 }
 
-/* The CRC-32 of zlib, four bits at a time. */
-static uint32_t crc32(const void *data, size_t bytes)
+/* Four bits at a time. */
+uint32_t fiberloom_crc(uint32_t crc, const void *data, size_t bytes)
 {
     static const uint32_t STEPS[16] = {
         0x00000000, 0x1DB71064, 0x3B6E20C8, 0x26D930AC, 0x76DC4190, 0x6B6B51F4,
         0x4DB26158, 0x5005713C, 0xEDB88320, 0xF00F9344, 0xD6D6A3E8, 0xCB61B38C,
         0x9B64C2B0, 0x86D3D2D4, 0xA00AE278, 0xBDBDF21C,
     };
-    uint32_t crc = 0xFFFFFFFF;
+    crc = ~crc;
     for (size_t index = 0; index < bytes; index++) {
         crc ^= ((const uint8_t *)data)[index];
         crc = crc >> 4 ^ STEPS[crc & 15u];
@@ -39,6 +39,86 @@ static struct fiberloom_record *record(const struct fiberloom_image *image, uint
     return at(image, table + (size_t)token * FIBERLOOM_RECORD_STRIDE);
 }
 
+/* Whether `count` items lie between the header and the table. */
+static bool is_stored(const struct fiberloom_header *header, uint64_t offset, uint32_t count,
+                      uint32_t size)
+{
+    return offset % FIBERLOOM_ALIGNMENT == 0u && offset && offset <= header->table &&
+           (uint64_t)count * size <= header->table - offset;
+}
+
+static bool is_in_work_area(const struct fiberloom_header *header, uint64_t offset, uint32_t count,
+                            uint32_t size)
+{
+    return offset % FIBERLOOM_ALIGNMENT == 0u && offset >= header->file_bytes &&
+           offset <= header->memory_bytes &&
+           (uint64_t)count * size <= header->memory_bytes - offset;
+}
+
+static bool is_optional(const struct fiberloom_header *header, uint64_t offset, uint32_t count,
+                        uint32_t size)
+{
+    return !offset || is_stored(header, offset, count, size);
+}
+
+static bool is_layer(const struct fiberloom_header *header, const struct fiberloom_layer *layer)
+{
+    const uint32_t tokens = layer->tokens, inputs = layer->inputs, outputs = layer->outputs;
+    return !layer->name[sizeof layer->name - 1u] && tokens && inputs && layer->jobs &&
+           layer->x_stride % sizeof(fiberloom_activation) == 0u &&
+           layer->x_stride / sizeof(fiberloom_activation) >= inputs &&
+           layer->y_stride % sizeof(fiberloom_sum) == 0u &&
+           layer->y_stride / sizeof(fiberloom_sum) >= outputs &&
+           is_stored(header, layer->chain, layer->jobs, FIBERLOOM_DESCRIPTOR_BYTES) &&
+           is_in_work_area(header, header->chain, layer->jobs, FIBERLOOM_DESCRIPTOR_BYTES) &&
+           is_in_work_area(header, header->x, tokens, layer->x_stride) &&
+           is_in_work_area(header, header->y, tokens, layer->y_stride) &&
+           (!(layer->records | layer->shift) ||
+            (is_stored(header, layer->records, tokens, FIBERLOOM_RECORD_STRIDE) &&
+             is_in_work_area(header, header->records, tokens, FIBERLOOM_RECORD_STRIDE))) &&
+           is_optional(header, layer->order, inputs, sizeof(uint16_t)) &&
+           is_optional(header, layer->shift, inputs, sizeof(float)) &&
+           is_stored(header, layer->w_scale, outputs, sizeof(float)) &&
+           is_optional(header, layer->shift_bias, outputs, sizeof(float)) &&
+           is_optional(header, layer->bias, outputs, sizeof(float)) &&
+           (!layer->output_scale ||
+            (is_stored(header, layer->output_scale, outputs, sizeof(float)) &&
+             is_stored(header, layer->output_bias, outputs, sizeof(float))));
+}
+
+static bool is_network(const struct fiberloom_header *header, const struct fiberloom_network *net)
+{
+    return !net->name[sizeof net->name - 1u] && net->tile - 1u < FIBERLOOM_TOKEN_SLOTS &&
+           net->candidate_count && net->tokenizer_bytes <= UINT32_MAX &&
+           is_in_work_area(header, net->candidates, net->candidate_count, 2u * sizeof(uint32_t)) &&
+           is_in_work_area(header, net->logits, net->vocabulary, sizeof(float)) &&
+           is_stored(header, net->tokenizer, (uint32_t)net->tokenizer_bytes, 1);
+}
+
+/* Whether the table is whole, and all that the driver follows from it lies in the image. The table
+ * ends the file, so this also finds a file that was cut short. */
+static bool has_table(const struct fiberloom_header *header)
+{
+    const bool is_model = header->contents == FIBERLOOM_CONTENTS_MODEL;
+    const uint64_t bytes = is_model ? sizeof(struct fiberloom_network)
+                                    : (uint64_t)header->layers * sizeof(struct fiberloom_layer);
+    const void *table;
+
+    if (header->contents > FIBERLOOM_CONTENTS_MODEL || header->file_bytes > header->memory_bytes ||
+        header->table > header->file_bytes || header->file_bytes - header->table != bytes ||
+        !is_stored(header, header->table, 0, 0))
+        return false;
+    table = (const uint8_t *)header + (size_t)header->table;
+    if (header->table_crc != fiberloom_crc(0, table, (size_t)bytes))
+        return false;
+    if (is_model)
+        return !header->layers && is_network(header, table);
+    for (uint32_t index = 0; index < header->layers; index++)
+        if (!is_layer(header, (const struct fiberloom_layer *)table + index))
+            return false;
+    return true;
+}
+
 enum fiberloom_result fiberloom_open(struct fiberloom_image *image, struct fiberloom_engine *engine,
                                      const struct fiberloom_memory *memory)
 {
@@ -50,15 +130,13 @@ enum fiberloom_result fiberloom_open(struct fiberloom_image *image, struct fiber
         return FIBERLOOM_BAD_ARGUMENT;
     /* Every version from 1 to the header's is known. Version 0 wraps, and is refused. */
     if (header->magic != FIBERLOOM_IMAGE_MAGIC || header->version - 1u >= FIBERLOOM_IMAGE_VERSION ||
-        header->header_crc != crc32(start + covered, sizeof *header - covered))
+        header->header_crc != fiberloom_crc(0, start + covered, sizeof *header - covered))
         return FIBERLOOM_BAD_IMAGE;
     if (header->build_hash != FIBERLOOM_REG_BUILD_HASH_VALUE)
         return FIBERLOOM_WRONG_BUILD;
     if (header->base != memory->address || header->memory_bytes > memory->bytes)
         return FIBERLOOM_MISPLACED;
-    /* The table ends the file, so this also finds one that was cut short. */
-    if (header->table_crc !=
-        crc32(start + (size_t)header->table, (size_t)(header->file_bytes - header->table)))
+    if (!has_table(header))
         return FIBERLOOM_BAD_IMAGE;
 
     image->engine = engine;
@@ -74,7 +152,7 @@ enum fiberloom_result fiberloom_open(struct fiberloom_image *image, struct fiber
 enum fiberloom_result fiberloom_verify(const struct fiberloom_image *image)
 {
     const struct fiberloom_header *header = image->header;
-    uint32_t crc = crc32(header + 1, (size_t)header->table - sizeof *header);
+    uint32_t crc = fiberloom_crc(0, header + 1, (size_t)header->table - sizeof *header);
     return crc == header->data_crc ? FIBERLOOM_OK : FIBERLOOM_BAD_IMAGE;
 }
 
@@ -208,6 +286,8 @@ enum fiberloom_result fiberloom_check(struct fiberloom_image *image,
         return FIBERLOOM_BUSY;
 
     stored = at(image, layer->chain);
+    if (!is_stored(header, stored->x_address - header->base, layer->tokens, layer->x_stride))
+        return FIBERLOOM_BAD_IMAGE;
     copy(at(image, header->x), at(image, stored->x_address - header->base),
          (size_t)layer->tokens * layer->x_stride);
     for (uint32_t token = 0; layer->shift && token < layer->tokens; token++)
@@ -221,7 +301,7 @@ enum fiberloom_result fiberloom_check(struct fiberloom_image *image,
     result = fiberloom_submit(image, layer, layer->tokens);
     if (result == FIBERLOOM_OK)
         result = fiberloom_collect(image);
-    if (result == FIBERLOOM_OK && crc32(y, y_bytes) != layer->y_crc)
+    if (result == FIBERLOOM_OK && fiberloom_crc(0, y, y_bytes) != layer->y_crc)
         return FIBERLOOM_MISMATCH;
     return result;
 }

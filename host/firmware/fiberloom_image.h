@@ -1,4 +1,5 @@
-/* Runs the layers of an image that `fiberloom pack` wrote. SPDX-License-Identifier: Apache-2.0
+/* Opens an image that `fiberloom pack` wrote, and runs its layers.
+ * SPDX-License-Identifier: Apache-2.0
  *
  * All layers share one work area for X and Y, so a result lasts until the next run. These
  * functions see to the cache, and write nothing outside the work area.
@@ -66,6 +67,9 @@ const fiberloom_sum *fiberloom_y(const struct fiberloom_image *image,
 
 /* What lies at an offset that a layer gives, or NULL for 0. */
 const void *fiberloom_data(const struct fiberloom_image *image, uint64_t offset);
+
+/* Continues zlib's CRC-32, which starts from 0. */
+uint32_t fiberloom_crc(uint32_t crc, const void *data, size_t bytes);
 
 #ifdef __cplusplus
 }

@@ -1,21 +1,23 @@
-"""The header and the layer table of a memory image, as data that the packer and C both follow.
+"""The header and the table of a memory image, as data that the packer and C both follow.
 
-Both are little-endian and have no padding. An offset counts bytes from the start of the image,
-and is 0 for something that is absent.
+An offset counts bytes from the start of the image, and is 0 for something that is absent. Version 2
+added ``contents``, in a word that version 1 kept at zero, so one reader serves both.
 """
 
-from enum import IntFlag
+from enum import IntEnum, IntFlag
 
 from ...spec import layout
 from ...spec.config import PAGE_BYTES, Config
 from ...spec.corrections import GAIN_FRACTION_BITS, SCALE_FRACTION_BITS
 from ...spec.names import DEFAULT_NAME
+from ...spec.registers import TOKEN_SLOTS
 from ..arena import ALIGNMENT
 from .structure import Structure, enum_constants, render_structures
 
 IMAGE_MAGIC = int.from_bytes(b"FLIM", "little")
-IMAGE_VERSION = 1
+IMAGE_VERSION = 2
 NAME_BYTES = 64
+MANIFEST_FORMAT = "fiberloom-image"
 
 
 class Phase(IntFlag):
@@ -23,6 +25,13 @@ class Phase(IntFlag):
 
     PREFILL = 1
     DECODE = 2
+
+
+class Contents(IntEnum):
+    """What the table of an image holds."""
+
+    LAYERS = 0
+    MODEL = 1
 
 
 HEADER = Structure(
@@ -36,11 +45,11 @@ HEADER = Structure(
         "base": ("<u8", "The engine's address of the image."),
         "file_bytes": ("<u8", "Size of the file. The work area follows it, and needs no loading."),
         "memory_bytes": ("<u8", "Size with the work area: whole pages."),
-        "table": ("<u8", "Offset of the table of layers, which ends the file."),
-        "layers": ("<u4", "Entries in the table."),
+        "table": ("<u8", "Offset of the table, which ends the file: layers, or one network."),
+        "layers": ("<u4", "Layers in the table."),
         "table_crc": ("<u4", "CRC-32 of the table."),
         "data_crc": ("<u4", "CRC-32 of all between this header and the table."),
-        "reserved": ("<u4", "Zero."),
+        "contents": ("<u4", "A FIBERLOOM_CONTENTS_ value. Only layers use the rest."),
         "chain": ("<u8", "Work area: offset of the descriptors that are running."),
         "records": ("<u8", "Work area: offset of the token records."),
         "x": ("<u8", "Work area: offset of X."),
@@ -75,13 +84,36 @@ LAYER = Structure(
     },
 )
 
+NETWORK = Structure(
+    "network",
+    "A whole model.",
+    {
+        "name": (f"S{NAME_BYTES}", "Ends with a zero."),
+        "vocabulary": ("<u4", "Tokens that have an embedding and a logit."),
+        "context": ("<u4", "Tokens that the key-value cache holds."),
+        "tile": ("<u4", "The most tokens that one chain of a prompt takes."),
+        "candidate_count": ("<u4", "The best logits that a token leaves."),
+        "decode": ("<u8", "Offset of the chain that takes a new token and leaves candidates."),
+        "prefill": ("<u8", "Offset of the chain that takes a tile of a prompt."),
+        "prefill_last": ("<u8", "Offset of the chain that takes its last tile, with candidates."),
+        "all_logits": ("<u8", "Offset of the chain that then writes every logit."),
+        "candidates": ("<u8", "Work area: offset of the candidates, the best first."),
+        "logits": ("<u8", "Work area: offset of float[vocabulary]."),
+        "tokenizer": ("<u8", "Offset of the tokenizer's tables."),
+        "tokenizer_bytes": ("<u8", "Their size."),
+        "sample_token": ("<u4", "A prompt of one token, for a check."),
+        "sample_crc": ("<u4", "CRC-32 of the golden model's candidates after it."),
+    },
+)
+
 
 def render_format(config: Config) -> str:
     """The C header of the above, and of what else the driver lays out for this build."""
     constants = {
         "image_magic": IMAGE_MAGIC,
         "image_version": IMAGE_VERSION,
-        **enum_constants(Phase),
+        **enum_constants(Phase, Contents),
+        "token_slots": TOKEN_SLOTS,
         "page_bytes": PAGE_BYTES,
         "alignment": ALIGNMENT,
         "record_stride": layout.token_stride(config),
@@ -93,5 +125,5 @@ def render_format(config: Config) -> str:
     members = {name: (layout.TOKEN[name].str, "") for name in layout.TOKEN.names or ()}
     record = Structure("record", "One token's corrections.", members)
     types = ["", *(f"typedef int{bits}_t {DEFAULT_NAME}_{name};" for name, bits in sizes.items())]
-    structures = HEADER, LAYER, record
+    structures = HEADER, LAYER, NETWORK, record
     return render_structures("format", "Layout of a memory image.", constants, structures, types)

@@ -5,16 +5,21 @@ from importlib import resources
 from ...spec.c_header import render_header
 from ...spec.config import Config
 from ...spec.names import DEFAULT_NAME
+from ..chat.protocol import render_protocol
 from ..chat.tables import render_tables
 from .format import render_format
 
 
-def driver_sources(config: Config) -> dict[str, bytes]:
+def driver_sources(config: Config, *, chat: bool = False) -> dict[str, bytes]:
+    """With ``chat``, the tokenizer and the chat firmware too."""
     headers = {
         f"{DEFAULT_NAME}.h": render_header(config, DEFAULT_NAME).encode(),
         f"{DEFAULT_NAME}_format.h": render_format(config).encode(),
     }
-    return headers | _read_folder()
+    if not chat:
+        return headers | _read_folder()
+    headers[f"{DEFAULT_NAME}_protocol.h"] = render_protocol().encode()
+    return headers | _read_folder() | tokenizer_sources() | _read_folder("chat")
 
 
 def tokenizer_sources() -> dict[str, bytes]:

@@ -22,11 +22,8 @@ from ..arena import Arena
 from ..jobs import add_layer, add_y
 from ..program import Buffer, Program, encode_chain
 from ..weights import Matrix, Use, Weights, add_weights, choose_format
-from .format import HEADER, IMAGE_MAGIC, IMAGE_VERSION, LAYER, NAME_BYTES, Phase
-
-MANIFEST_FORMAT = "fiberloom-image"
-
-_CHUNK_BYTES = 1 << 24
+from .file import ImageFile
+from .format import HEADER, IMAGE_VERSION, LAYER, MANIFEST_FORMAT, NAME_BYTES, Phase
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,9 +90,9 @@ class ImageWriter:
         check_base(base, config)
         self.config, self._base, self._expected = config, base, expected
         self._memory = memory
-        self._file = _File(image, base)
+        self._file = ImageFile(image, base)
         self._arena = Arena(range(base, base + (1 << 64)))
-        self._arena.reserve(HEADER.dtype.itemsize)
+        self._arena.reserve(HEADER.size)
         self._layers: list[_Entry] = []
 
     def load_weights(
@@ -188,20 +185,7 @@ class ImageWriter:
             layer.described | self._write_chain(layer, chain, work)
             for layer, chain in zip(layers, chains, strict=True)
         ]
-        header = {
-            "magic": IMAGE_MAGIC,
-            "version": IMAGE_VERSION,
-            "build_hash": self.config.hash,
-            "base": base,
-            "table": table,
-            "layers": len(layers),
-            "table_crc": zlib.crc32(entries),
-            "data_crc": self._file.crc(range(HEADER.dtype.itemsize, table)),
-            **sizes,
-            **work,
-        }
-        covered = HEADER.encode(header)[HEADER.offset("build_hash") :]
-        self._file.write_memory(base, HEADER.encode({**header, "header_crc": zlib.crc32(covered)}))
+        self._file.seal(self.config, {"table": table, "layers": len(layers), **sizes, **work})
         return {
             "format": MANIFEST_FORMAT,
             "version": IMAGE_VERSION,
@@ -256,21 +240,3 @@ def _set_fields(descriptor: bytes) -> dict[str, int]:
         for field in LINEAR.all_fields
     }
     return {name: value for name, value in values.items() if value}
-
-
-class _File:
-    """A file as the memory from ``base`` on. What is never written reads as zeros."""
-
-    def __init__(self, file: IO[bytes], base: int) -> None:
-        self._file, self._base = file, base
-
-    def write_memory(self, address: int, data: bytes) -> None:
-        self._file.seek(address - self._base)
-        self._file.write(data)
-
-    def crc(self, offsets: range) -> int:
-        crc = 0
-        self._file.seek(offsets.start)
-        for start in offsets[::_CHUNK_BYTES]:
-            crc = zlib.crc32(self._file.read(min(_CHUNK_BYTES, offsets.stop - start)), crc)
-        return crc

@@ -43,7 +43,7 @@ def test_the_manifest_describes_the_files(cli, operands, tmp_path):
     assert np.fromfile(out / "expected.bin", "<i4").tolist() == [-1, 3, -18, 21, -7, 126]
     assert list(image[layer["x_address"] - 0x2000 :][:4]) == [1, 251, 3, 2]
     header = np.frombuffer(image, HEADER.dtype, 1)[0]
-    assert image[:4] == b"FLIM" and header["version"] == manifest["version"] == 1
+    assert image[:4] == b"FLIM" and header["version"] == manifest["version"] == 2
     assert header["file_bytes"] == manifest["file_bytes"] == len(image)
     assert header["data_crc"] == zlib.crc32(image[HEADER.dtype.itemsize : header["table"]])
     assert header["build_hash"] == int(result["build"]["hash"], 16)

@@ -98,12 +98,12 @@ def tables_of(family):
 
 
 @pytest.fixture(scope="module")
-def bench(sanitized):
-    feed = sanitized("tokenizer_bench.c", tokenizer_sources())
+def bench(sanitized, feed):
+    command = sanitized("tokenizer_bench.c", tokenizer_sources())
 
     def run(cases):
         """Each case is tables, or b"" to keep the last, and a text's bytes."""
-        lines = feed(*(block for case in cases for block in case)).decode().splitlines()
+        lines = feed(command, (block for case in cases for block in case))
         assert len(lines) == len(cases)
         return lines
 

@@ -57,7 +57,7 @@ uint32_t fiberloom_traits(const struct fiberloom_tokenizer *tokenizer, uint32_t 
 const uint32_t *fiberloom_search(const struct fiberloom_table *table, size_t width, uint32_t first,
                                  uint32_t second);
 
-/* Writes a text's NFC, and returns its length, or more than FIBERLOOM_TEXT_BYTES if it is longer. */
+/* Writes a text's NFC, and returns its length. Past FIBERLOOM_TEXT_BYTES it gives up. */
 size_t fiberloom_normalise(const struct fiberloom_tokenizer *tokenizer, const uint32_t *text,
                            size_t count, uint32_t *normalised);
 
