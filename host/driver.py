@@ -13,6 +13,7 @@ from ..spec.job import Tiling
 from ..spec.keep import Dense, Keep
 from ..spec.memory import REFERENCE, Memory
 from ..spec.requantise import Requantise
+from ..spec.scratchpad import usable_memory
 from . import limits
 from .arena import Arena
 from .controller import Controller, Counters
@@ -47,7 +48,7 @@ class Driver:
     def __init__(self, device: Device, config: Config) -> None:
         self.device, self.config = device, config
         self.controller = Controller(device, config)
-        self.arena = Arena(device.memory)
+        self.arena = Arena(usable_memory(config, device.memory))
         self.memory_timing: Memory = getattr(device, "memory_timing", REFERENCE)
 
     def run(self, program: Program, *results: Buffer) -> tuple[Counters, list[bytes]]:

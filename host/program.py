@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, Protocol
 
 from ..base.errors import InputError
 from ..spec.config import Config, round_up
-from ..spec.scratchpad import scratchpad
+from ..spec.scratchpad import scratchpad, usable_memory
 from .arena import ALIGNMENT, Arena, Buffer, OnChip
 
 __all__ = ["Buffer", "Job", "Linked", "Load", "Locate", "Program", "Step"]
@@ -130,7 +130,7 @@ class Program:
                 f"a program cannot start at {base:#x}: it needs a multiple of {ALIGNMENT:#x} "
                 f"that has at most {self.config.addr_bits} bits"
             )
-        return Arena(memory[base:])
+        return Arena(usable_memory(self.config, memory[base:]))
 
 
 def encode_chain(jobs: Sequence[Job], config: Config, first: int) -> list[bytes]:

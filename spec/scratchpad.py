@@ -14,6 +14,13 @@ hold count as outside the window, so that no run of bytes passes from memory int
 SCRATCHPAD_BASE = 0xFFF8_0000
 
 
+def usable_memory(config: Config, memory: range) -> range:
+    """The part of ``memory`` that jobs can reach: it ends at the reserved addresses, if any."""
+    if not config.has_transformer or memory.start >= RESERVED.stop:
+        return memory
+    return range(memory.start, max(memory.start, min(memory.stop, RESERVED.start)))
+
+
 def scratchpad(config: Config) -> range:
     """Its addresses: none, in a build without the unit."""
     size = config.scratchpad_bytes if config.has_transformer else 0

@@ -207,6 +207,15 @@ def test_a_job_that_is_read_ahead_waits_for_no_memory(open_driver):
     assert cycles_of_a_second_job(200) > 150
 
 
+def test_no_buffer_is_placed_at_a_reserved_address():
+    program = Program(Config(units=("transformer",)))
+    program.variable("y", 8192)
+    assert program.link(RESERVED.start - 8192).window.stop == RESERVED.start
+    for base in (RESERVED.start - 4096, RESERVED.start):
+        with pytest.raises(InputError, match="needs at least 8,192 bytes"):
+            program.link(base)
+
+
 def test_what_cannot_be_encoded_is_refused():
     job = LinearJob(
         x=Operand(tokens=1, inputs=8, address=0), keep=Dense(), tiling=Tiling(1, 1), y_address=0

@@ -6,7 +6,7 @@ from functools import partial
 
 from ...spec.algebra import POSITION_BITS
 from ...spec.config import CODES, UNITS, Config
-from . import codec, engine, ports, selector, slack, sources, streams
+from . import codec, engine, model_shell, ports, selector, slack, sources, streams
 from .runner import Proof
 
 _DEFAULT = Config()
@@ -36,6 +36,13 @@ def _bus() -> Iterator[Proof]:
         top,
         "all units, 512-bit bus, 64-bit addresses, 3 reads in flight",
         partial(engine.engine, config=Config(units=UNITS, bus_bits=512, addr_bits=64, max_reads=3)),
+    )
+    yield Proof(
+        "lookahead",
+        "Whenever the host aborts, each descriptor that the control gets was read in this chain, "
+        "whole, from the address that the control asked for.",
+        "512-bit bus",
+        partial(model_shell.lookahead, config=Config(units=("transformer",), bus_bits=512)),
     )
     yield Proof(
         "read-port",

@@ -17,6 +17,7 @@ from ...spec.config import Config
 from ...spec.registers import Fault
 from .axi_rules import ReadRules, WriteRules
 from .bench import Bench, free_outputs, leave_out
+from .model_shell import model_shell_lemmas
 from .ports import read_lemmas, write_lemmas
 from .probes import Probe, add_probed
 from .sources import sound_gathered_burst
@@ -62,7 +63,9 @@ def engine(bench: Bench, config: Config) -> None:
     bench.claim("no_write_is_cut_short", writes.quiet, when=control.clear)
     read_lemmas(bench, config, inner.inside("read_port"), reads)
     write_lemmas(bench, inner.inside("write_port"), writes)
-    _control_lemmas(bench, inner.inside("control"), inner.inside("read_port"))
+    at_rest = _control_lemmas(bench, inner.inside("control"), inner.inside("read_port"))
+    if config.has_transformer:
+        model_shell_lemmas(bench, config, inner, at_rest)
 
     def ended(fault: Fault) -> Any:
         return command.done & (command.fault == fault)
@@ -76,7 +79,8 @@ def engine(bench: Bench, config: Config) -> None:
     bench.cover("finished", ended(Fault.NONE))
 
 
-def _control_lemmas(bench: Bench, inner: Probe, read_port: Probe) -> None:
+def _control_lemmas(bench: Bench, inner: Probe, read_port: Probe) -> Any:
+    """Gives whether the control is between jobs."""
     control, state = inner.part, inner.in_state
     at_rest = state("wipe_after_reset", "idle", "decide", "wipe")
     bench.claim("control_state_is_valid", at_rest | state("fetch", "run", "stop"))
@@ -87,3 +91,4 @@ def _control_lemmas(bench: Bench, inner: Probe, read_port: Probe) -> None:
     asking = control.reader.request.valid | inner.inside("descriptor").part.fetch
     reading = asking | ~read_port.in_state("choose") | (read_port["count"] != 0)
     bench.claim("no_read_at_rest", ~reading, when=at_rest)
+    return at_rest

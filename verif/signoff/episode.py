@@ -12,6 +12,7 @@ from typing import Any
 from ...base.errors import CheckError, FiberloomError, InputError, MissingToolError
 from ...spec.config import PAGE_BYTES, Config
 from ...spec.kinds import kinds_of
+from ...spec.scratchpad import RESERVED
 from .. import devices
 from ..sim.cocotb_device import CocotbDevice
 from ..sim.compiled import CompiledDevice
@@ -107,6 +108,9 @@ class Episode:
         size = min(end, _MEMORY_BYTES)
         middle = draw.randrange(0, end, draw.power_of_two(PAGE_BYTES, end // 2))
         base = draw.among(end - size, min(max(0, middle - size // 2), end - size))
+        if config.has_transformer and RESERVED.start - size < base < RESERVED.stop:
+            base = min(base, RESERVED.start - PAGE_BYTES)
+            size = RESERVED.start - base
         gentle = self.sim != "compiled" or self.kind in ("long", "longest", "backlog")
         return Conditions(
             latency=draw.among(1, 3, 8) if gentle else draw.among(1, 1, 4, 30, 30, 100),

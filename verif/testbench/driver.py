@@ -28,6 +28,7 @@ from ...spec.corrections import Corrections
 from ...spec.expression import Expression, parse_expression
 from ...spec.keep import Keep
 from ...spec.requantise import Requantise
+from ...spec.scratchpad import usable_memory
 from ..sim.conditions import Conditions, default_memory
 from .export import register_map
 from .runtime.control import Control
@@ -103,7 +104,8 @@ class AsyncDriver:
         )
         counters = (counter.name for counter in fields(Counters))
         self._control = Control(self._ports, register_map(config, counters), patience)
-        self._arena, self._max_cycles = Arena(conditions.addresses), max_cycles
+        self._arena = Arena(usable_memory(config, conditions.addresses))
+        self._max_cycles = max_cycles
         self._turn, self._started = Lock(), False
 
     async def start(self, *, reset: bool = True) -> None:

@@ -75,6 +75,10 @@ class Lookahead(wiring.Component):
         found_prefix = Signal(name="found_prefix")
         giving = Signal(name="giving")
 
+        def leave_for(state: str) -> None:
+            m.d.sync += request.valid.eq(0)
+            m.next = state
+
         m.d.sync += [
             request.valid.eq(request.valid & ~request.ready),
             found_prefix.eq(0),
@@ -100,14 +104,13 @@ class Lookahead(wiring.Component):
                 with m.If(beats.valid):
                     m.d.sync += beat.eq(beat + 1)
                 with m.If(self.stop):
-                    m.d.sync += request.valid.eq(0)
-                    m.next = "empty"
+                    leave_for("empty")
                 with m.Elif(beats.valid & beats.payload.last):
                     with m.If(beat[-1]):
                         m.d.sync += indexer.start.eq(1)
-                        m.next = "index"
+                        leave_for("index")
                     with m.Elif(~prefixed & ~found_prefix):
-                        m.next = "hold"
+                        leave_for("hold")
             with m.State("index"):
                 with m.If(indexer.failed):
                     m.d.sync += self.fault.valid.eq(demand.valid)
@@ -116,12 +119,12 @@ class Lookahead(wiring.Component):
             with m.State("hold"):
                 m.d.sync += beat.eq(Cat(Const(0, beat_bits), prefixed))
                 m.d.comb += demand.ready.eq(1)
-                with m.If(demand.valid):
+                with m.If(demand.valid & ~self.stop):
                     m.next = "give"
             with m.State("give"):
                 m.d.comb += giving.eq(1)
                 m.d.sync += beat.eq(beat + 1)
-                with m.If(beat[:beat_bits].all()):
+                with m.If(beat[:beat_bits].all() | self.stop):
                     m.next = "empty"
         receiving = fsm.ongoing("receive")
 
