@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from . import descriptor, registers
 from .config import UNITS, Config
 from .description import derived_values, named_values
-from .kinds import kinds_of, layout_of
+from .indexing import structures_of
 
 
 def render_header(config: Config, name: str) -> str:
@@ -60,7 +60,7 @@ def _faults(prefix: str) -> Iterator[str]:
 
 def _descriptors(config: Config, name: str) -> Iterator[str]:
     prefix = name.upper()
-    layouts = {kind.structure: layout_of(kind, config) for kind in kinds_of(config)}
+    layouts = structures_of(config)
     yield from section("A job is little-endian, and its address is a multiple of its size.")
     yield define(prefix, "descriptor_bytes", f"{descriptor.DESCRIPTOR_BYTES}u")
     yield define(prefix, "descriptor_tag", f"0x{descriptor.DESCRIPTOR_TAG:04X}u")

@@ -13,7 +13,8 @@ from ..base.json_text import parse_json
 from ..base.versions import check_version
 from . import descriptor, registers
 from .config import Config
-from .kinds import kinds_of, layout_of, operations_of
+from .indexing import structures_of
+from .kinds import operations_of
 from .names import check_name
 
 DESCRIPTION_FORMAT = "fiberloom-build"
@@ -87,15 +88,12 @@ def render_description(config: Config, name: str, verilog: str) -> str:
             for fault, meaning in registers.FAULT_MEANINGS.items()
         ],
         **{
-            kind.structure: {
+            structure: {
                 "bytes": descriptor.DESCRIPTOR_BYTES,
                 "tag": descriptor.DESCRIPTOR_TAG,
-                "fields": [
-                    _describe_field(field, bits, config)
-                    for field, bits in layout_of(kind, config).items()
-                ],
+                "fields": [_describe_field(field, bits, config) for field, bits in layout.items()],
             }
-            for kind in kinds_of(config)
+            for structure, layout in structures_of(config).items()
         },
     }
     return json.dumps(description, indent=2, ensure_ascii=False) + "\n"

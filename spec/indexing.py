@@ -19,7 +19,8 @@ import numpy as np
 
 from ..base.errors import InputError
 from .config import Config
-from .descriptor import DESCRIPTOR_BYTES, HEADER, Field, JobKind, Operation, pack
+from .descriptor import DESCRIPTOR_BYTES, HEADER, Field, JobKind, Layout, Operation, pack
+from .kinds import kinds_of, layout_of
 from .registers import TOKEN_SLOTS
 
 MAX_TERMS = 13
@@ -54,6 +55,12 @@ PREFIX = {
 """The fields of a prefix, with the bits that may be set. The bytes after its terms are not read."""
 
 TERMS_OFFSET = 0x18
+
+
+def structures_of(config: Config) -> dict[str, Layout]:
+    """Each layout of 128 bytes that a build reads, by its name in the C header and the JSON."""
+    layouts = {kind.structure: layout_of(kind, config) for kind in kinds_of(config)}
+    return layouts | ({"index_prefix": PREFIX} if config.has_transformer else {})
 
 
 @dataclass(frozen=True)
