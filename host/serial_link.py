@@ -45,15 +45,7 @@ class SerialLink:
         self.bytes_moved = 0
         """Bytes sent and received so far, with their headers and checksums."""
         self._tag, self._status = secrets.randbits(bridge.TAG.width), 0
-        try:
-            self._port = serial.Serial(
-                self.name, baud, timeout=timeout, write_timeout=timeout, exclusive=True
-            )
-        except (OSError, ValueError) as error:
-            raise InputError(f"--port {self.name}: {_why_not_open(error)}") from error
-        # An FTDI chip otherwise holds each short reply back for 16 ms.
-        with suppress(ValueError, NotImplementedError):
-            self._port.set_low_latency_mode(True)
+        self._port = open_port(port, baud, timeout, timeout)
 
     def read(self, space: Space, address: int, size: int) -> bytes:
         return self._request(space, address, address + size - 1, size=size)
@@ -139,6 +131,20 @@ class SerialLink:
                 "the bitstream and --baud"
             )
         log.warning("%s: %s; trying again", self.name, damage)
+
+
+def open_port(port: StrPath, baud: int, read_seconds: float, write_seconds: float) -> serial.Serial:
+    name = os.fspath(port)
+    try:
+        line = serial.Serial(
+            name, baud, timeout=read_seconds, write_timeout=write_seconds, exclusive=True
+        )
+    except (OSError, ValueError) as error:
+        raise InputError(f"--port {name}: {_why_not_open(error)}") from error
+    # An FTDI chip otherwise holds each short reply back for 16 ms.
+    with suppress(ValueError, NotImplementedError):
+        line.set_low_latency_mode(True)
+    return line
 
 
 def _why_not_open(error: Exception) -> str:

@@ -52,7 +52,7 @@ def count_mapped(
 
 
 def _by_block(counts: dict[Scope, Counter[str]]) -> tuple[dict[str, Area], Area]:
-    wrapper = Area(**counts.pop(WRAPPER_SCOPE))
+    wrapper = Area(**counts.pop(WRAPPER_SCOPE, {}))
     logic = {scope: count["luts"] + count["gates"] for scope, count in counts.items()}
     ordered = sorted(counts, key=lambda scope: (-logic[scope], scope))
     return {".".join(scope): Area(**counts[scope]) for scope in ordered}, wrapper

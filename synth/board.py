@@ -32,35 +32,29 @@ def board_target(board: Board) -> Target:
     return backend.board_target(board.name, platform)
 
 
-class BoardFlow(Flow):
+class BitstreamFlow(Flow):
     """The flow with a board's pins in place of the wrapper. Making one finds all of its tools."""
 
-    def __init__(
-        self, board: Board, config: Config, options: Options, *, mhz: float | None, program: bool
-    ) -> None:
+    def __init__(self, board: Board, options: Options, *, program: bool) -> None:
         super().__init__(board_target(board), options)
         assert self.target.family.backend and self.nextpnr
-        self.board, self.config, self.backend = board, config, self.target.family.backend
-        self.pll = choose_pll(board, mhz)
+        self.board, self.backend = board, self.target.family.backend
         # The packer must have the same database of the device as nextpnr.
         source = "yowasp" if self.nextpnr.yowasp else "native"
         packer = self.backend.packer[0]
         self._packer = require(packer, source=source if REQUIREMENTS[packer].yowasp else "auto")
         self._programmer = require(board.programmer[0]) if program else None
 
-    def run(self, verilog: str, top: str, folder: Path) -> Report:
-        """``verilog`` is the engine alone. A routed design that misses the clock is an error."""
-        board, system, mhz = self.board, system_name(top), self.pll.mhz
-        name = f"{top}_board"
-        outer, constraints = top_level(board, self.pll, name=name, system=system, instance=INSTANCE)
-        self.pins = Pins(name=name, verilog=outer, constraints=constraints, mhz=mhz)
-        verilog += system_verilog(board, self.config, top, mhz * 1e6)
-        report = super().run(verilog, system, folder)
-        if (timing := report.timing) and timing.fmax_mhz < mhz:
+    def run_on(self, pins: Pins, verilog: str, top: str, folder: Path) -> Report:
+        """A routed design that misses the clock is an error."""
+        self.pins = pins
+        report = super().run(verilog, top, folder)
+        if (timing := report.timing) and timing.fmax_mhz < pins.mhz:
             first, last = timing.critical_path[0].name, timing.critical_path[-1].name
             raise CheckError(
-                f"the design misses the clock of {board.name}: it reaches {timing.fmax_mhz:g} of "
-                f"{mhz:g} MHz, from {first} to {last}. Try another --seed or a lower --mhz"
+                f"the design misses the clock of {self.board.name}: it reaches "
+                f"{timing.fmax_mhz:g} of {pins.mhz:g} MHz, from {first} to {last}. "
+                "Try another --seed or a lower --mhz"
             )
         return report
 
@@ -68,7 +62,7 @@ class BoardFlow(Flow):
         return f"{top}-{self.board.name}{self.backend.bitstream_suffix}"
 
     def bitstream(self, top: str, folder: Path) -> Path:
-        """Packs the design that :meth:`run` routed in ``folder``."""
+        """Packs the design that :meth:`run_on` routed in ``folder``."""
         name = self.bitstream_name(top)
         log.info("writing the bitstream with %s", self._packer.name)
         if parts := self.target.stand_in:
@@ -83,3 +77,22 @@ class BoardFlow(Flow):
         log.info("programming the board with %s", self._programmer.name)
         options = self.board.programmer[1:]
         self._programmer.run(*options, bitstream.absolute(), timeout=PROGRAM_TIMEOUT)
+
+
+class BoardFlow(BitstreamFlow):
+    """The engine with a RAM and a serial bridge."""
+
+    def __init__(
+        self, board: Board, config: Config, options: Options, *, mhz: float | None, program: bool
+    ) -> None:
+        self.config, self.pll = config, choose_pll(board, mhz)
+        super().__init__(board, options, program=program)
+
+    def run(self, verilog: str, top: str, folder: Path) -> Report:
+        """``verilog`` is the engine alone."""
+        board, system, mhz = self.board, system_name(top), self.pll.mhz
+        name = f"{top}_board"
+        outer, constraints = top_level(board, self.pll, name=name, system=system, instance=INSTANCE)
+        pins = Pins(name=name, verilog=outer, constraints=constraints, mhz=mhz)
+        verilog += system_verilog(board, self.config, top, mhz * 1e6)
+        return self.run_on(pins, verilog, system, folder)

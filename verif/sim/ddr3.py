@@ -7,10 +7,13 @@ from pathlib import Path
 from ...base.cache import cached
 from ...base.errors import MissingToolError
 from ...base.files import write_text
+from ...hw import boards
 from ...spec.memory import DDR3_BUS_BITS, DDR3_BYTES, DDR3_MHZ
 from .verilate import memory_library
 
 PACKAGES = ("litedram", "litex", "migen")
+SOURCES = (Path(__file__).with_name("litedram_system.py"), Path(boards.__path__[0], "ddr3.py"))
+"""Our own part of LiteDRAM's Verilog."""
 _TOP = "ddr3"
 
 log = logging.getLogger(__name__)
@@ -36,7 +39,7 @@ def ddr3_library(*, checked: bool = False) -> Path:
         log.info("generating LiteDRAM's Verilog, which every build reuses")
         write_text(folder / "ddr3.v", system_verilog(_TOP, checked=checked))
 
-    source = Path(__file__).with_name("litedram_system.py").read_bytes()
-    key = [*require_litedram(), source, repr((checked, DDR3_MHZ, DDR3_BUS_BITS, DDR3_BYTES))]
+    sources = [path.read_bytes() for path in SOURCES]
+    key = [*require_litedram(), *sources, repr((checked, DDR3_MHZ, DDR3_BUS_BITS, DDR3_BYTES))]
     verilog = (cached("litedram", key, build) / "ddr3.v").read_text(encoding="utf-8")
     return memory_library(verilog, _TOP, "ddr3.cpp")

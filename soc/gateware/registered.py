@@ -1,0 +1,59 @@
+"""Registers that cut the longest paths of LiteX and LiteDRAM, which would hold the clock down."""
+
+from litedram.common import LiteDRAMNativePort
+from litedram.core.bankmachine import BankMachine
+from litedram.core.controller import LiteDRAMController
+from litex.soc.interconnect import stream, wishbone
+from migen import If, Module
+from migen.fhdl.structure import _Assign
+
+
+class RegisteredPort(Module):
+    """A crossbar port behind a register, whose ``outer`` takes a command every other cycle.
+
+    That is the DRAM's own rate, and so no path runs through the crossbar and back to the master.
+    """
+
+    def __init__(self, port: LiteDRAMNativePort) -> None:
+        self.outer = outer = LiteDRAMNativePort(port.mode, port.address_width, port.data_width)
+        self.comb += [
+            outer.cmd.ready.eq(~port.cmd.valid),
+            outer.wdata.connect(port.wdata),
+            port.rdata.connect(outer.rdata),
+        ]
+        self.sync += If(
+            ~port.cmd.valid, outer.cmd.connect(port.cmd, keep={"valid", "we", "addr"})
+        ).Elif(port.cmd.ready, port.cmd.valid.eq(0))
+
+
+class RegisteredBus(Module):
+    """``slave`` makes the accesses of ``master`` a cycle later, and each answer takes a cycle."""
+
+    def __init__(self, master: wishbone.Interface) -> None:
+        self.slave = slave = wishbone.Interface()
+        for name in ("adr", "dat_w", "sel", "we"):
+            getattr(slave, name).reset_less = True
+            self.sync += getattr(slave, name).eq(getattr(master, name))
+        master.dat_r.reset_less = True
+        self.comb += slave.cyc.eq(slave.stb)
+        self.sync += [
+            slave.stb.eq(master.cyc & master.stb & ~slave.ack & ~master.ack),
+            master.ack.eq(slave.stb & slave.ack),
+            master.dat_r.eq(slave.dat_r),
+        ]
+
+
+def register_row_hits(controller: LiteDRAMController) -> None:
+    """Has each bank compare a command's row with the open one a cycle early. No cycle changes.
+
+    LiteDRAM compares at the start of the path that chooses the next command, which is its longest.
+    It keeps that comparison private, so it is found here as a bank's only bare ``==``.
+    """
+    for bank in (module for _, module in controller._submodules if type(module) is BankMachine):
+        [head] = (module for _, module in bank._submodules if type(module) is stream.Buffer)
+        statements = bank._fragment.comb
+        [hit] = (s for s in statements if type(s) is _Assign and getattr(s.r, "op", "") == "==")
+        statements.remove(hit)
+        open_row = hit.r.operands[0]
+        bank.sync += If(head.sink.ready, hit.l.eq(head.sink.addr[-len(open_row) :] == open_row))
+        bank.sync += If(bank.fsm.ongoing("ACTIVATE"), hit.l.eq(1))
