@@ -29,7 +29,7 @@ def jump_to_dram(crc: int) -> bytes:
 
 
 class Simulator:
-    """Time passes only in :meth:`read`. ``card`` is all the blocks of an SD card, if there is one."""
+    """Time passes only in :meth:`read`. ``card`` is the contents of the SD card, if any."""
 
     def __init__(self, verilog: str, rom: bytes, card: bytes = b"") -> None:
         self.cycles = 0
