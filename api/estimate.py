@@ -149,7 +149,10 @@ def estimate(
     rate = rate or (timing.bytes_per_cycle and timing.bytes_per_cycle * mhz * 1e6)
     table = read_energy_table(energy_table)
     build = build or model_build(
-        keep, recipe=recipe, act_bits=8 if bits is None else GRADED_ACT_BITS
+        keep,
+        recipe=recipe,
+        act_bits=8 if bits is None else GRADED_ACT_BITS,
+        graded=bits is not None,
     )
     options = Options(keep=keep, method=method, recipe=recipe, bits=bits, grade_by=grade_by)
     sparsity = Sparsity.choose({**options, "build": build}, "rtl", calibrated=True)

@@ -148,8 +148,9 @@ def pack_model(
         raise InputError(f"--tokens {tokens}: must be from 1 to {MAX_TOKENS:,}")
     if not options.get("build"):
         keeps = options.get("keep"), options.get("decode_keep")
-        act_bits = 8 if options.get("bits") is None else GRADED_ACT_BITS
-        options["build"] = model_build(*keeps, recipe=options.get("recipe"), act_bits=act_bits)
+        recipe, graded = options.get("recipe"), options.get("bits") is not None
+        act_bits = GRADED_ACT_BITS if graded else 8
+        options["build"] = model_build(*keeps, recipe=recipe, act_bits=act_bits, graded=graded)
     sparsity = Sparsity.choose(options, "golden", calibrated=calibration is not None)
     build = sparsity.build
     check_base(base, build.config)

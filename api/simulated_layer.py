@@ -62,9 +62,7 @@ class TunedLayer:
 
     def __init__(self, operands: Operands, config: Config, matrix: str, plan: Plan) -> None:
         tokens, inputs, outputs = operands.shape
-        if plan.output_scale is not None and plan.output_bias is not None:  # W may be a slice
-            scale, bias = plan.output_scale[:outputs], plan.output_bias[:outputs]
-            plan = replace(plan, output_scale=scale, output_bias=bias)
+        plan = _first_outputs(plan, outputs)
         self.matrix, self.keep, self._operands = matrix, plan.rule(decoding=tokens == 1), operands
         self.method = None if self.keep == Dense() else str(plan.method)
         w = operands.given_w(slice(outputs)).astype(np.float32)
@@ -148,9 +146,12 @@ def _excess_power(values: np.ndarray) -> int:
 
 
 def _first_outputs(plan: Plan, outputs: int) -> Plan:
-    """A graded plan for a slice of its matrix."""
-    grades = plan.grades
-    assert grades is not None
+    """A plan for a slice of its matrix."""
+    if plan.output_scale is not None and plan.output_bias is not None:
+        scale, bias = plan.output_scale[:outputs], plan.output_bias[:outputs]
+        plan = replace(plan, output_scale=scale, output_bias=bias)
+    if (grades := plan.grades) is None:
+        return plan
     parts = tuple(
         replace(part, outputs=min(part.outputs, outputs - rows.start))
         for part, rows in zip(grades.parts, grades.slices, strict=True)

@@ -15,8 +15,8 @@ from ..golden.methods.pruning import parse_sparsity
 from ..host.files.recipe import Recipe, read_recipe
 from ..host.limits import check_keep, native_keep
 from ..spec.graded import UNIT, Ranks
-from ..spec.keep import Dense, Share, TopN
-from .build import Build, resolve_build
+from ..spec.keep import Dense, Share, Threshold, TopN
+from .build import PRESETS, Build, resolve_build
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -26,19 +26,28 @@ if TYPE_CHECKING:
 WEIGHT_SCORES = ("magnitude", "wanda")
 BACKENDS = ("float", "golden", "rtl")
 CALIBRATION_WINDOWS = 8
+GRADED_PES = PRESETS["graded"]["pes"]
+"""With fewer, the tiler cuts narrow strips, and each reads its own tables and a beat of scales."""
 
 log = logging.getLogger(__name__)
 
 
-def model_defaults(*keeps: str | None, act_bits: int = 16) -> dict[str, Any]:
-    """Build settings for whole models: wide activations, and blocks that fit ``keeps``."""
+def model_defaults(*keeps: str | None, act_bits: int = 16, graded: bool = False) -> dict[str, Any]:
+    """Build settings for whole models: wide activations, and blocks that fit ``keeps``.
+
+    ``graded`` says that the job has ``--bits``. It then gets the PEs that a graded recipe asks for.
+    """
     rules = [parse_rule(keep) for keep in keeps if keep is not None]
     wide = any(isinstance(rule, TopN) and rule.m > 16 for rule in rules)
-    return {"act_bits": act_bits, **({"n": 16, "m": 32} if wide else {})}
+    blocks, pes = {"n": 16, "m": 32} if wide else {}, {"pes": GRADED_PES} if graded else {}
+    return {"act_bits": act_bits, **blocks, **pes}
 
 
-def model_build(*keeps: str | None, recipe: StrPath | None = None, act_bits: int = 16) -> Build:
-    return resolve_build(defaults=model_defaults(*keeps, act_bits=act_bits), recipe=recipe)
+def model_build(
+    *keeps: str | None, recipe: StrPath | None = None, act_bits: int = 16, graded: bool = False
+) -> Build:
+    defaults = model_defaults(*keeps, act_bits=act_bits, graded=graded)
+    return resolve_build(defaults=defaults, recipe=recipe)
 
 
 class Options(TypedDict, total=False):
@@ -77,8 +86,11 @@ class Sparsity:
         backend = _word("--backend", backend, BACKENDS)
         score = _word("--weight-score", options.get("weight_score") or "magnitude", WEIGHT_SCORES)
         keeps = options.get("keep"), options.get("decode_keep")
-        build = options.get("build") or model_build(*keeps, recipe=options.get("recipe"))
-        budget = Budget.parse(options.get("bits"), options.get("grade_by"))
+        budget, recipe = (
+            Budget.parse(options.get("bits"), options.get("grade_by")),
+            options.get("recipe"),
+        )
+        build = options.get("build") or model_build(*keeps, recipe=recipe, graded=bool(budget))
         source, overlay = _source(options, build), _overlay(options)
         chosen = cls(source, overlay, score == "wanda", backend, build, budget)
         plans = chosen.outlines
@@ -196,14 +208,14 @@ class Sparsity:
         from ..llm.journal import Journal
         from ..llm.matrices import with_head
 
-        keep, m = self._listed()[0].keep, self.build.config.m
+        keep, config = self._listed()[0].keep, self.build.config
         if pool is None:
-            assert isinstance(keep, Dense | TopN)
+            assert isinstance(keep, Dense | TopN | Threshold)
             matrices = with_head(model).items()
             return {name: fixed_plan(matrix.shape[0], budget, keep) for name, matrix in matrices}
         windows = min(len(pool), CALIBRATION_WINDOWS)
         return grade_model(
-            model, pool, windows=windows, budget=budget, keep=keep, m=m, journal=Journal()
+            model, pool, windows=windows, budget=budget, keep=keep, config=config, journal=Journal()
         )
 
     def _check_graded(self, options: Options) -> None:

@@ -16,14 +16,12 @@ from ..spec.graded import UNIT
 from ..spec.keep import Dense, TopN
 from .build import Build
 from .extras import require_extra
-from .sparsity import model_build
+from .sparsity import GRADED_PES, model_build
 
 __all__ = ["Tuning", "tune"]
 
 DEFAULT_DENSITY, DEFAULT_WINDOWS, DEFAULT_STEPS = 0.5, 8, 64
 MAX_STEPS = 100_000
-GRADED_PES = 32
-"""With fewer, the tiler cuts narrow strips, and each reads its own tables and a beat of scales."""
 
 
 @dataclass(frozen=True)
@@ -86,16 +84,19 @@ def tune(
     matrices = find_matrices(loaded)
     weights, tokens = fingerprint(matrices), hashlib.sha256(pool.numpy().tobytes()).hexdigest()
     key = (weights, tokens, pool.shape[1], checkpoint.dtype, config.m)
-    key += ("graded", windows) if budget else (density, windows, steps)
-    shared = {"windows": windows, "journal": Journal(progress, str(key))}
+    key += (budget, windows, config.act_bits) if budget else (density, windows, steps)
+    shared = {"windows": windows, "config": config, "journal": Journal(progress, str(key))}
     if budget:
-        plans = grading.grade_model(loaded, pool, budget=budget, keep=Dense(), m=config.m, **shared)
-        entries = {name: Entry(each.shape, plans[name]) for name, each in with_head(loaded).items()}
+        plans = grading.grade_model(loaded, pool, budget=budget, keep=Dense(), **shared)
+        entries = {
+            name: Entry(
+                each.shape, plans[name], trained_keep=Dense() if plans[name].method.ls else None
+            )
+            for name, each in with_head(loaded).items()
+        }
     else:
         first = checkpoint.encoder.start
-        tuned = tuner.tune(
-            loaded, pool, start=first, steps=steps, density=density, config=config, **shared
-        )
+        tuned = tuner.tune(loaded, pool, start=first, steps=steps, density=density, **shared)
         entries = {
             name: Entry(matrices[name].shape, plan, tuned.sensitivity[name], plan.keep)
             for name, plan in tuned.plans.items()

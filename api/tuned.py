@@ -31,7 +31,8 @@ def read_tuning(options: Options, keep: object, layer: str | None) -> Sparsity |
 def grade_on_sample(tuning: Sparsity, x: np.ndarray, w: np.ndarray) -> Plan:
     """The plan for ``--bits``, with float32 ``x`` as its calibration."""
     assert tuning.budget and isinstance(tuning.source, Plan)
-    return grade_layer(x, w, tuning.budget, tuning.source.keep, tuning.build.config.m)
+    config = tuning.build.config
+    return grade_layer(x, w, tuning.budget, tuning.source.keep, config.m, config.act_bits)
 
 
 def find_plan(tuning: Sparsity, operands: Operands, layer: str | None) -> tuple[str, Plan]:

@@ -77,7 +77,7 @@ def add_energy_flag(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    args.build_defaults = model_defaults(args.keep, act_bits=8)
+    args.build_defaults = model_defaults(args.keep, act_bits=8, graded=args.bits is not None)
     names = ("bandwidth", "mhz", "latency", "tokens", "context", "keep", "method", "recipe")
     names += ("bits", "grade_by", "calibration")
     result = estimate(

@@ -85,6 +85,7 @@ def add_sparsity_flags(parser: argparse.ArgumentParser, act_bits: int = 16) -> N
 def sparsity_from(args: argparse.Namespace) -> dict[str, Any]:
     """The keyword arguments that ``evaluate`` and ``run`` share."""
     act_bits = args.build_defaults["act_bits"]
-    args.build_defaults = model_defaults(args.keep, args.decode_keep, act_bits=act_bits)
+    keeps, graded = (args.keep, args.decode_keep), args.bits is not None
+    args.build_defaults = model_defaults(*keeps, act_bits=act_bits, graded=graded)
     names = (*Options.__annotations__, "calibration", "device", "dtype")
     return {name: getattr(args, name) for name in names} | {"build": build_from(args)}

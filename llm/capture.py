@@ -43,8 +43,10 @@ def sample_bytes(matrices: dict[str, Matrix]) -> int:
     return 4 * SAMPLE_TOKENS * sum(matrix.shape[1] for matrix in matrices.values())
 
 
-def sample_inputs(model: Any, windows: torch.Tensor) -> dict[str, np.ndarray]:
-    """For every matrix, ``[tokens, in]``: an even sample of its inputs, for calibration.
+def sample_inputs(
+    model: Any, windows: torch.Tensor, head: Matrix | None = None
+) -> dict[str, np.ndarray]:
+    """For every matrix and ``head``, ``[tokens, in]``: an even sample of its inputs.
 
     A window's first token is left out: it is the attention sink, and unlike any other.
     """
@@ -64,9 +66,11 @@ def sample_inputs(model: Any, windows: torch.Tensor) -> dict[str, np.ndarray]:
     matrices = find_matrices(model)
     with torch.no_grad(), watching(matrices.values(), record):
         for window in counting(windows, "sampling the inputs: window"):
-            decoder(model)(input_ids=window[None].to(model.device), use_cache=False)
+            hidden = decoder(model)(input_ids=window[None].to(model.device), use_cache=False)[0]
+            if head:
+                record(head, hidden, hidden)
     samples = {name: np.concatenate(pieces.pop(name)) for name in list(pieces)}
-    return {name: samples[source[name]] for name in matrices}
+    return {name: samples[source[name]] for name in [*matrices, *([head.name] if head else [])]}
 
 
 def layer_inputs(model: Any, matrix: Matrix, ids: torch.Tensor) -> np.ndarray:

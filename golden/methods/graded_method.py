@@ -6,7 +6,7 @@ import numpy as np
 
 from ...spec.corrections import GAIN_FRACTION_BITS, Corrections
 from ...spec.graded import LARGEST_LEVEL, PLANES, Grading, Ladder
-from ...spec.keep import AbsoluteThreshold, Dense, Keep, TopN
+from ...spec.keep import AbsoluteThreshold, Dense, Keep, Threshold, TopN
 from ..graded import bits_read, grades_of, quantise_graded
 from ..quantise import largest, quantise
 from ..select import keep_mask
@@ -27,24 +27,27 @@ class GradedMethod:
         assert plan.grades is not None, "the plan is for dense weights"
         self.plan, self.grades, self.act_bits = plan, plan.grades, act_bits
         self._weights, self.w_scales = [], []
+        given, common, gain = self.grades.row_scale, self.grades.common_row, plan.output_scale
         for outputs in self.grades.slices:
-            given = self.grades.row_scale
-            rows = balanced_rows(w[outputs]) if given is None else given[outputs]
-            matrix, steps = quantise_graded(ordered(w[outputs], plan), rows)
+            own = w[outputs] if common is None else w[outputs] - common
+            rows = balanced_rows(own) if given is None else given[outputs]
+            matrix, steps = quantise_graded(ordered(own, plan), rows)
             self._weights.append(matrix)
-            self.w_scales.append(steps)
+            self.w_scales.append(steps if gain is None else steps * gain[outputs])
         pairs = zip(self._weights, self.grades.parts, strict=True)
         self.matrices = [Matrices(matrix, part.shares[0]) for matrix, part in pairs]
         self.factor = np.ones(w.shape[1], np.float32)
         if plan.factor is not None:
             self.factor = ordered(plan.factor, plan).clip(max=1)
-        self.reach = float(np.float32(self._least_reach()))  # as the C driver holds it
+        self.reach = least_reach(plan, act_bits)
         """A token's integers span at least this. Shifts and levels are in that token's steps."""
         self.step = (self.reach or 1.0) / largest(act_bits)
         self.shift = self.bias = None
         if plan.shift is not None:
             shift = (np.rint(plan.shift / self.step) * self.step).astype(np.float32)
             self.shift, self.bias = ordered(shift, plan), w @ shift
+            if gain is not None and plan.output_bias is not None:
+                self.bias = self.bias * gain + plan.output_bias
 
     def requests(self, x: np.ndarray, first: np.ndarray | None = None) -> list[Request]:
         """For float ``[tokens, in]``. The requests share their X and their corrections."""
@@ -79,11 +82,14 @@ class GradedMethod:
         lift: Callable[[np.ndarray, Array], Array] = lambda array, like: array,
     ) -> FloatResult:
         """The same weights times unrounded activations. The rest is as in ``FloatMethod``."""
+        floors = threshold_floors(lower(x), self.plan, self.act_bits)
         x = x if self.plan.order is None else x[:, self.plan.order]
         x = x if self.shift is None else x - lift(self.shift, x)
         scores, keep, every = np.abs(lower(x)) * self.factor, self.plan.keep, []
-        assert isinstance(keep, Dense | TopN | AbsoluteShare)
-        kept = scores > keep.level if isinstance(keep, AbsoluteShare) else keep_mask(scores, keep)
+        if isinstance(keep, Dense | TopN):
+            kept = keep_mask(scores, keep)
+        else:
+            kept = scores > (keep.level if isinstance(keep, AbsoluteShare) else floors)
         y = lift(np.zeros((len(x), self.grades.slices[-1].stop), np.float32), x)
         for index, (part, outputs) in enumerate(
             zip(self.grades.parts, self.grades.slices, strict=True)
@@ -109,15 +115,6 @@ class GradedMethod:
         share = sum(np.count_nonzero(grades) * outputs for grades, outputs in pairs) / weights
         return FloatResult(y, share, sum(bits_read(*pair) for pair in pairs) / weights)
 
-    def _least_reach(self) -> float:
-        """A token's gain is at most one. It is most precise for a token that is near this reach."""
-        plan, gradings = self.plan, [part.grading for part in self.grades.parts]
-        levels = [each.levels[-1] for each in gradings if isinstance(each, Levels)]
-        levels += [plan.keep.level] if isinstance(plan.keep, AbsoluteShare) else []
-        # Narrow activations cannot spare the range, and their levels have bits left over.
-        reach = max(levels, default=0.0) / (1 if self.act_bits > 8 else 16)
-        return reach if plan.shift is None else max(reach, float(np.abs(plan.shift).max()))
-
     def _whole(self, first: np.ndarray | None) -> np.ndarray | None:
         return first if self.grades.whole_first and first is not None and first.any() else None
 
@@ -126,7 +123,7 @@ class GradedMethod:
 
     def _keep(self) -> Keep:
         keep = self.plan.keep
-        assert isinstance(keep, Dense | TopN | AbsoluteShare)
+        assert isinstance(keep, Dense | TopN | Threshold | AbsoluteShare)
         return (
             AbsoluteThreshold(self._level(keep.level)) if isinstance(keep, AbsoluteShare) else keep
         )
@@ -136,3 +133,23 @@ class GradedMethod:
         if isinstance(grading, Levels):
             return Ladder(tuple(self._level(level) for level in grading.levels))
         return grading
+
+
+def least_reach(plan: Plan, act_bits: int) -> float:
+    """A token's gain is at most one. It is most precise for a token that is near this reach."""
+    gradings = [part.grading for part in plan.grades.parts] if plan.grades else []
+    levels = [each.levels[-1] for each in gradings if isinstance(each, Levels)]
+    levels += [plan.keep.level] if isinstance(plan.keep, AbsoluteShare) else []
+    # Narrow activations cannot spare the range, and their levels have bits left over.
+    reach = max(levels, default=0.0) / (1 if act_bits > 8 else 16)
+    reach = reach if plan.shift is None else max(reach, float(np.abs(plan.shift).max()))
+    return float(np.float32(reach))  # as the C driver holds it
+
+
+def threshold_floors(x: np.ndarray, plan: Plan, act_bits: int) -> np.ndarray | None:
+    """``[tokens, 1]``: the float score that ``threshold:T`` stands for. None under other rules."""
+    if not isinstance(plan.keep, Threshold):
+        return None
+    sizes = np.abs(x) if plan.shift is None else np.maximum(np.abs(x), np.abs(x - plan.shift))
+    peaks = sizes.max(axis=1, keepdims=True).clip(min=least_reach(plan, act_bits))
+    return peaks * (plan.keep.level / (largest(act_bits) * FULL_FACTOR))

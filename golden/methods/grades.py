@@ -73,6 +73,8 @@ class Grades:
     """``[out]``: divides the rows before they are quantised. By default they are balanced."""
     whole_first: bool = False
     """The first token of a sequence reads every plane, because all later tokens attend to it."""
+    common_row: np.ndarray | None = None
+    """``[in]``: comes off every row of an LM head. All of a token's logits then move together."""
 
     @property
     def slices(self) -> list[slice]:

@@ -44,9 +44,9 @@ _NOTES = ("comment", "comments", "note", "notes", "description")
 _VECTOR_KEYS = ("order", "factor", "shift", "output_scale", "output_bias", "trained_keep")
 _MATRIX_KEYS = ("shape", "keep", "decode_keep", "method", "sensitivity")
 _GRADED_KEYS = ("shape", "keep", "keep_level", "method", "whole_first", "parts")
-_GRADED_VECTOR_KEYS = ("order", "factor", "shift", "row_scale")
+_GRADED_VECTOR_KEYS = (*_VECTOR_KEYS, "row_scale", "common_row")
 _GRADING_KEYS = ("levels", "counts", "fixed")
-_SHIFTS = (None, "s-pts-mean")
+_SHIFTS = (None, "s-pts", "s-pts-mean")
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,6 +157,8 @@ def _parse(document: dict[str, Any], graded: bool) -> Recipe:
         try:
             choices, own = _field(matrices, name, dict), _field(vectors, name, dict, {})
             entries[name] = _entry(lower_keys(choices), lower_keys(own), graded)
+            if "common_row" in lower_keys(own) and name != HEAD:
+                raise InputError(f'only {HEAD} can have a "common_row"')
         except InputError as error:
             raise InputError(f"{name}: {error}") from None
     if not entries.keys() - {HEAD}:
@@ -226,9 +228,11 @@ def _entry(choices: dict[str, Any], vectors: dict[str, Any], graded: bool) -> En
 def _graded(plan: Plan, choices: dict[str, Any], vectors: dict[str, Any], shape: list[int]) -> Plan:
     method, keep = plan.method, plan.keep
     check_graded_keep(keep)
-    usual = Method(score=method.score, shift=method.shift, permute=method.permute)
+    usual = Method(score=method.score, shift=method.shift, ls=method.ls, permute=method.permute)
     if method != usual or method.score not in ("act", "fisher") or method.shift not in _SHIFTS:
-        raise InputError(f"graded weights take fisher, s-pts-mean and permute, not {method}")
+        raise InputError(f"graded weights take fisher, s-pts, ls and permute, not {method}")
+    if method.ls and method.shift is None:
+        raise InputError(f"with graded weights, ls needs s-pts too, which {method} lacks")
     if plan.factor is not None and plan.factor.max() > 1:
         raise InputError('"factor" must be at most 1')
     if isinstance(keep, Share):
@@ -241,7 +245,8 @@ def _graded(plan: Plan, choices: dict[str, Any], vectors: dict[str, Any], shape:
     rows = _vector(vectors, "row_scale", shape) if "row_scale" in vectors else None
     if rows is not None and rows.min() <= 0:
         raise InputError('"row_scale" must be above 0')
-    grades = Grades(parts, rows, _field(choices, "whole_first", bool, False))
+    common = _vector(vectors, "common_row", shape) if "common_row" in vectors else None
+    grades = Grades(parts, rows, _field(choices, "whole_first", bool, False), common)
     return replace(plan, keep=keep, grades=grades)
 
 
@@ -333,8 +338,9 @@ def _part_table(part: Part) -> dict[str, Any]:
 def _vectors(entry: Entry) -> str:
     """Five digits: as many as the engine's 16 bits hold, and exact for any channel's index."""
     vectors = {key: getattr(entry.plan, key) for key in entry.plan.method.vectors}
-    if entry.plan.grades and entry.plan.grades.row_scale is not None:
-        vectors["row_scale"] = entry.plan.grades.row_scale
+    for key in ("row_scale", "common_row"):
+        if (vector := getattr(entry.plan.grades, key, None)) is not None:
+            vectors[key] = vector
     lists = {
         key: "[" + ",".join(f"{value:.5g}" for value in vector.tolist()) + "]"
         for key, vector in vectors.items()

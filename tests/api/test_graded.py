@@ -13,7 +13,7 @@ from fiberloom.golden.methods.graded_method import GradedMethod
 from fiberloom.golden.methods.grades import Budget, Levels, Part
 from fiberloom.golden.methods.pricing import grade_layer
 from fiberloom.host.files import bundled
-from fiberloom.host.files.recipe import Entry, Recipe
+from fiberloom.host.files.recipe import Entry, Recipe, read_recipe
 from fiberloom.host.image.format import Phase
 from fiberloom.spec.graded import Fixed
 from fiberloom.spec.keep import Dense
@@ -99,7 +99,7 @@ def test_the_command_adds_the_unit_and_the_width_and_says_so(cli):
         ({"bits": 3, "grade_by": "luck"}, "choose from ladder"),
         ({"grade_by": "rank"}, "needs --bits"),
         ({"bits": 6, "keep": "8:16"}, "can read only"),
-        ({"bits": 3, "keep": "threshold:4"}, "take dense, n:m or a share"),
+        ({"bits": 3, "keep": "top:40%"}, "take dense, n:m, threshold:T"),
         ({"bits": 3, "compress_activations": True}, "X stored dense"),
         ({"bits": 3, "compress_weights": True}, "--compress-weights does not go"),
         ({"bits": 3, "weight_sparsity": "2:4"}, "--weight-sparsity does not go"),
@@ -121,7 +121,7 @@ def recipe_in_parts(x, w, name):
     build = {"pes": 32, "act_bits": 16, "max_inputs": 8191}
     made = Recipe(model="m", fingerprint=None, build=build, matrices={name: Entry(w.shape, plan)})
     Path("recipe.json").write_text(made.to_json())
-    return plan
+    return read_recipe("recipe.json").matrices[name].plan
 
 
 def test_a_recipe_s_parts_run_and_a_prompt_s_first_token_reads_every_plane():

@@ -1,11 +1,16 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from fiberloom.base.errors import InputError
+from fiberloom.golden.graded import quantise_graded
 from fiberloom.golden.methods.graded_method import GradedMethod
-from fiberloom.golden.methods.grades import Budget
-from fiberloom.golden.methods.pricing import Bidder, fixed_plan, grade_layer, spend, survey
+from fiberloom.golden.methods.grades import Budget, balanced_rows
+from fiberloom.golden.methods.plan import TopShare
+from fiberloom.golden.methods.pricing import Bidder, fixed_plan, grade_layer, spend
 from fiberloom.golden.methods.request import golden_sums
+from fiberloom.golden.methods.survey import row_scales, survey
 from fiberloom.spec.keep import Dense, Share, Threshold, TopN
 
 RNG = np.random.default_rng(0)
@@ -24,11 +29,13 @@ def error(result, x=X, w=W):
 
 
 @pytest.mark.parametrize("act_bits", [8, 16])
-@pytest.mark.parametrize("keep", [Dense(), TopN(6, 8), Share(60)])
+@pytest.mark.parametrize("keep", [Dense(), TopN(6, 8), Share(60), "threshold"])
 @pytest.mark.parametrize("by", ["ladder", "rank"])
 def test_a_layer_reads_its_budget_in_integers_as_in_float(by, keep, act_bits):
-    plan = grade_layer(X, W, Budget(2.5, by), keep, 16)
-    integer, floating = in_integers(plan, act_bits=act_bits), GradedMethod(W, plan, 16).in_float(X)
+    keep = Threshold(65535 << act_bits - 8) if keep == "threshold" else keep
+    plan = grade_layer(X, W, Budget(2.5, by), keep, 16, act_bits)
+    integer = in_integers(plan, act_bits=act_bits)
+    floating = GradedMethod(W, plan, act_bits).in_float(X)
     assert floating.bits == pytest.approx(plan.grades.bits, rel=0.003)
     assert (2.49 if by == "ladder" else 2.2) < plan.grades.bits <= 2.5
     slack = 0.002 if act_bits == 16 else 0.08
@@ -70,17 +77,57 @@ def test_thresholds_are_absolute_so_a_weaker_token_reads_less():
 
 
 def test_one_price_gives_a_bit_more_to_four_times_the_weight_in_the_loss():
-    budget, energy, bidders = Budget(4, "ladder"), np.square(X).mean(axis=0), []
+    budget, bidders = Budget(4, "ladder"), []
     for weight in (1.0, 4.0):
-        found = survey(W, np.full(200, weight), None, energy, sizes=[200], m=None)
+        found = survey(W, np.full(200, weight), X, None, sizes=[200], m=None)
         bidders.append(Bidder(found, found.count(X, 16), budget, Dense(), first_share=0))
     light, heavy = (plan.grades.bits for plan in spend(bidders, budget, Dense()))
     assert heavy - light == pytest.approx(1, abs=0.15) and heavy + light == pytest.approx(8, 1e-3)
 
 
 @pytest.mark.parametrize(
-    ("keep", "message"), [(TopN(2, 8), "can read only 2.04 bits"), (Threshold(5), "dense, n:m")]
+    ("keep", "message"), [(TopN(2, 8), "can read only 2.04 bits"), (TopShare(5), "dense, n:m")]
 )
 def test_a_rule_that_cannot_meet_the_budget_is_refused(keep, message):
     with pytest.raises(InputError, match=message):
         grade_layer(X, W, Budget(3, "ladder"), keep, 16)
+
+
+def test_a_threshold_prunes_what_the_ladder_would_have_read():
+    rules = Dense(), Threshold(65535 << 10)
+    free, pruned = (in_integers(grade_layer(X, W, Budget(2, "ladder"), k, 16)) for k in rules)
+    assert pruned.share < 0.9 * free.share and pruned.bits == pytest.approx(2, rel=0.01)
+
+
+def test_a_channel_that_seldom_fires_reads_nothing_at_rest():
+    x = X * (np.random.default_rng(1).random(X.shape) < 0.2)
+    assert in_integers(grade_layer(x, W, Budget(8, "ladder"), Dense(), 16), x).share < 0.21
+
+
+def test_a_strong_channel_with_an_odd_fiber_does_not_set_the_ladder():
+    x, w = X.copy(), W.copy()
+    x[0, 0], w[:, 0], w[0, 0] = 1e5, 0, 1
+    usual, odd = (grade_layer(*pair, Budget(3, "ladder"), Dense(), 16) for pair in ((X, W), (x, w)))
+    assert odd.grades.parts[0].shares == pytest.approx(usual.grades.parts[0].shares, abs=0.02)
+
+
+def test_fitted_row_scales_give_finer_codes_to_the_rows_that_matter():
+    fisher = np.random.default_rng(1).lognormal(sigma=1.5, size=len(W))
+
+    def harm(rows):
+        matrix, steps = quantise_graded(W, rows)
+        return (fisher @ np.square(W - matrix.at(2) * steps[:, None])).sum()
+
+    fitted = row_scales(W, fisher)
+    assert harm(fitted) < 0.85 * harm(balanced_rows(W))
+    assert quantise_graded(W, fitted)[0].scales.max(axis=1).min() >= 254
+
+
+def test_an_outputs_scale_and_bias_and_a_common_row_are_folded_in():
+    plan = grade_layer(X, W, Budget(8, "fixed"), Dense(), 16)
+    scale, bias, common = np.linspace(0.5, 2, 200, dtype="f"), W[:, 0], W[0] / 4
+    grades = replace(plan.grades, common_row=common)
+    plan = replace(plan, output_scale=scale, output_bias=bias, grades=grades)
+    wanted = (X @ W.T - ((X - plan.shift) @ common)[:, None]) * scale + bias
+    for y in (in_integers(plan).y, GradedMethod(W, plan, 16).in_float(X).y):
+        assert np.linalg.norm(y - wanted) < 0.01 * np.linalg.norm(wanted)

@@ -14,11 +14,13 @@ from fiberloom.host.files.recipe import read_recipe
 from fiberloom.llm import grading
 from fiberloom.llm.batch import caches
 
+UP = "model.layers.1.mlp.up_proj"
 WAYS = [
     {"bits": 3},
     {"bits": 3, "grade_by": "rank"},
     {"bits": 4, "grade_by": "fixed", "keep": "3:4"},
     {"bits": 2.5, "keep": "60%"},
+    {"bits": 2.5, "keep": "threshold:100000000"},
 ]
 
 
@@ -42,7 +44,7 @@ def test_a_recipe_reads_its_bits_and_is_what_the_flag_calibrates(cli, folder, te
     assert stored["bits"] == pytest.approx(4, rel=0.02) and "graded-weights" in flagged.err
     assert flagged.json["kl"] == pytest.approx(stored["kl"], rel=0.1)
     assert stored["kl"] < 0.7 * fixed["kl"] and stored["bits"] < fixed["bits"]
-    assert stored["build"]["config"]["pes"] == 32
+    assert stored["build"]["config"]["pes"] == 32 == fixed["build"]["config"]["pes"]
     tuned = read_recipe(recipe)
     assert [part.outputs for part in tuned.matrices["lm_head"].plan.grades.parts] == [64, 193]
     assert tuned.to_json().partition('"build"')[2] == recipe.read_text().partition('"build"')[2]
@@ -102,6 +104,31 @@ def test_a_first_token_reads_every_plane_and_calibration_leaves_no_trace(tiny, i
     assert all(parameter.grad is None for parameter in model.parameters())
 
 
+@torch.no_grad()
+def test_the_ladder_is_set_on_the_graded_model_and_no_output_loses_its_signal(tiny):
+    model = tiny()
+    ids = torch.randint(256, (8, 128), generator=torch.Generator().manual_seed(1))
+    w, seen = model.get_submodule(UP).weight, []
+    with sparsify(model, bits=1.5, calibration=ids, backend="float") as sparse:
+        sparse.layers[UP].register_forward_hook(lambda _, x, y: seen.extend((x[0] @ w.T, y)))
+        model(ids)
+        assert 1.485 < sparse.bits <= 1.5
+    exact, graded = (y.flatten(0, 1) - y.mean((0, 1)) for y in seen)
+    assert (exact * graded).sum() / exact.square().sum() == pytest.approx(1, abs=0.015)
+
+
+@torch.no_grad()
+@pytest.mark.parametrize(("kind", "capped"), [("llama", False), ("gemma2", True)])
+def test_the_heads_mean_row_comes_off_only_where_softmax_ignores_it(tiny, ids, kind, capped):
+    model = tiny(kind, tie_word_embeddings=False)
+    model.lm_head.weight += 1
+    dense = model(ids).logits
+    with sparsify(model, bits=8, grade_by="fixed", calibration=ids):
+        logits = model(ids).logits
+    assert ((logits - dense).abs().max() < 1) == capped
+    assert torch.allclose(logits.softmax(-1), dense.softmax(-1), atol=0.02)
+
+
 @pytest.mark.parametrize("way", WAYS)
 def test_the_rtl_gives_the_golden_models_logits(need_sim, tiny, ids, way):
     need_sim("compiled")
@@ -138,7 +165,7 @@ def test_an_interrupted_run_resumes_to_the_same_recipe(folder, text, recipe, tmp
         (["--bits", 3, "--grade-by", "size"], "choose from ladder, rank, fixed"),
         (["--grade-by", "rank"], "needs --bits"),
         (["--bits", 3, "--method", "var"], "--method does not go"),
-        (["--bits", 3, "--keep", "top:50%"], "dense, n:m or a share"),
+        (["--bits", 3, "--keep", "top:50%"], "threshold:T or a share"),
         (["--bits", 4, "--grade-by", "fixed", "--dense-only"], "cannot grade"),
     ],
 )
@@ -166,6 +193,9 @@ def test_there_is_one_budget(cli, folder, text, recipe, tmp_path):
         ("matrices/lm_head/keep", "50%", '"keep_level" is missing'),
         ("matrices/lm_head/method", "var", "not act.var"),
         ("vectors/lm_head/row_scale", [0] * 257, "above 0"),
+        ("vectors/lm_head/common_row", [0], "must hold 32 finite"),
+        (f"vectors/{UP}/common_row", [0] * 32, "only lm_head"),
+        (f"matrices/{UP}/method", "fisher+ls", "ls needs s-pts"),
         ("version", 1, "unknown key"),
     ],
 )

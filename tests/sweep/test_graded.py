@@ -32,7 +32,6 @@ def test_a_number_of_bits_adds_the_unit_and_keeps_every_activation(grid):
         ("bits = true", "give a number"),
         ('grade_by = "rank"', "needs --bits"),
         ("bits = 3\npes = 12", "a power of two"),
-        ('bits = 3\nkeep = "threshold:5"', "dense, n:m or a share"),
     ],
 )
 def test_a_bad_axis_is_refused(grid, text, message):
