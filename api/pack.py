@@ -156,7 +156,7 @@ def pack_model(
     check_base(base, build.config)
     check_bus(memory := memory_name(memory), build.config)
     for plan in () if sparsity.is_graded else sparsity.outlines:
-        check_plan(plan)
+        check_plan(plan, calibrated=calibration is not None and options.get("recipe") is None)
     require_extra("llm")
     from ..llm.capture import to_numpy
     from ..llm.checkpoint import Checkpoint

@@ -104,7 +104,7 @@ class IntegerMethod:
         reaches = np.abs(centred).max(axis=1).clip(min=reach)
         if isinstance(rule, AbsoluteShare) and rule.level > 0:
             peaks = np.maximum(reaches, np.abs(x).max(axis=1))
-            reaches = _shared_reaches(peaks, rule.level, self.act_bits)
+            reaches = shared_reaches(peaks, rule.level, self.act_bits)
         ints, scale = quantise(x, self.act_bits, reaches)
         factor = context.advance(centred) if method.score == "clact" else self.factor
         corrections = Corrections(
@@ -132,16 +132,21 @@ class IntegerMethod:
         return rule
 
 
-def _shared_reaches(peaks: np.ndarray, level: float, act_bits: int) -> np.ndarray:
+def shared_reaches(peaks: np.ndarray, level: float, act_bits: int) -> np.ndarray:
     """What each token's integers span under an absolute threshold.
 
     Tokens of one scale have one integer threshold, so they share a job. The usual scale puts the
     threshold halfway between two integers. A token that would not fit takes a coarser one.
     """
-    steps, growth = (32.5, 16.0) if act_bits > 8 else (4.5, 2.0)
-    usual = level / steps * largest(act_bits)
-    times = np.ceil(np.log(np.maximum(peaks.astype(np.float64) / usual, 1)) / np.log(growth))
-    return usual * growth**times
+    steps, growth = 32.5 if act_bits > 8 else 4.5, growth_bits(act_bits)
+    usual = float(np.float32(level / steps * largest(act_bits)))  # as the C driver holds it
+    times = np.ceil(np.log2(np.maximum(peaks.astype(np.float64) / usual, 1)) / growth)
+    return usual * 2 ** (growth * times)
+
+
+def growth_bits(act_bits: int) -> int:
+    """Each coarser scale under an absolute threshold is the last one times 2 to this power."""
+    return 4 if act_bits > 8 else 1
 
 
 class ChannelShift:

@@ -138,10 +138,51 @@ static uint16_t gain(const struct fiberloom_layer *layer, double step)
     return (uint16_t)(whole + (rest > 0.5 || (rest == 0.5 && whole % 2)));
 }
 
-/* Fills one token's X and gain, and gives the value of one step of X. The steps leave room for
- * the shifted values too. False if a value is not finite. */
+/* The job that multiplies, which ends a layer's chain. */
+static const struct fiberloom_descriptor *last_job(const struct fiberloom_image *image,
+                                                   const struct fiberloom_layer *layer)
+{
+    const struct fiberloom_descriptor *jobs = fiberloom_data(image, layer->chain);
+    return &jobs[layer->jobs - 1u];
+}
+
+/* How many of a token's scores are above `level`. A shift follows each of the factors. */
+static uint32_t count_above(const fiberloom_activation *x, const uint16_t *factors, uint32_t inputs,
+                            uint32_t level)
+{
+    uint32_t count = 0;
+    for (uint32_t k = 0; k < inputs; k++)
+        count += (uint32_t)(x[k] < 0 ? -x[k] : x[k]) * (factors ? factors[2u * k] : 1u) > level;
+    return count;
+}
+
+/* The threshold that keeps the nearest to the layer's share of a token, by bisection. */
+static uint32_t own_threshold(const struct fiberloom_image *image,
+                              const struct fiberloom_layer *layer, const fiberloom_activation *x)
+{
+    const struct fiberloom_descriptor *job = last_job(image, layer);
+    const uint32_t inputs = layer->inputs, twice = layer->twice_kept;
+    const uint16_t *factors =
+        job->corrections & FIBERLOOM_CORRECTIONS_CHANNELS
+            ? fiberloom_data(image, job->channel_address - image->memory.address)
+            : NULL;
+    uint32_t low = 0, high = LARGEST * (factors ? UINT16_MAX : 1u);
+
+    while (low < high) {
+        uint32_t middle = low + (high - low) / 2u;
+        if (2u * count_above(x, factors, inputs, middle) < twice)
+            high = middle;
+        else
+            low = middle + 1u;
+    }
+    return low - (low && twice > count_above(x, factors, inputs, low) +
+                                     count_above(x, factors, inputs, low - 1u));
+}
+
+/* Fills one token's X and gain, and gives the value of one step of X and the token's threshold. The
+ * steps leave room for the shifted values too. False if a value is not finite. */
 static bool quantise(const struct fiberloom_image *image, const struct fiberloom_layer *layer,
-                     const float *x, uint32_t token, float *scale)
+                     const float *x, uint32_t token, float *scale, uint32_t *threshold)
 {
     const uint16_t *order = fiberloom_data(image, layer->order);
     fiberloom_activation *integers = fiberloom_x(image, layer, token);
@@ -149,6 +190,14 @@ static bool quantise(const struct fiberloom_image *image, const struct fiberloom
     struct split peak;
     double step;
 
+    *threshold = last_job(image, layer)->threshold;
+    if (layer->growth && largest < INFINITE) {
+        const uint32_t needed = largest;
+        for (largest = bits_of((float)layer->shift_peak); largest < needed;) {
+            largest += (uint32_t)layer->growth * HIDDEN_BIT;
+            *threshold >>= layer->growth;
+        }
+    }
     if (largest >= INFINITE)
         return false;
     if (!largest)
@@ -164,6 +213,8 @@ static bool quantise(const struct fiberloom_image *image, const struct fiberloom
     step = (double)float_of(largest) / LARGEST;
     if (layer->shift)
         *fiberloom_gain(image, token) = gain(layer, step);
+    if (layer->twice_kept)
+        *threshold = own_threshold(image, layer, integers);
     *scale = (float)step;
     return true;
 }
@@ -226,20 +277,27 @@ enum fiberloom_result fiberloom_linear(struct fiberloom_image *image,
         return FIBERLOOM_BUSY;
     while (tokens) {
         uint32_t most = layer->tokens < FIBERLOOM_BATCH ? layer->tokens : FIBERLOOM_BATCH;
-        uint32_t count = tokens < most ? tokens : most;
+        uint32_t count = tokens < most ? tokens : most, shared = 0, threshold;
         enum fiberloom_result result;
 
-        for (uint32_t token = 0; token < count; token++, x += layer->inputs)
-            if (!quantise(image, layer, x, token, &scales[token]))
+        /* A job has one threshold, so a token with another waits for the next job. */
+        for (uint32_t token = 0; token < count; token++) {
+            if (!quantise(image, layer, x + token * layer->inputs, token, &scales[token],
+                          &threshold))
                 return FIBERLOOM_BAD_ARGUMENT;
-        result = begins ? fiberloom_submit(image, layer, count)
-                        : fiberloom_submit_more(image, layer, count);
+            if (token && threshold != shared)
+                count = token;
+            else
+                shared = threshold;
+        }
+        result = fiberloom_submit_above(image, layer, count, begins, shared);
         if (result == FIBERLOOM_OK)
             result = fiberloom_collect(image);
         if (result != FIBERLOOM_OK)
             return result;
         for (uint32_t token = 0; token < count; token++, y += layer->outputs)
             dequantise(image, layer, token, scales[token], y);
+        x += count * layer->inputs;
         tokens -= count;
         begins = false;
     }

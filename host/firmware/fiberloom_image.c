@@ -65,6 +65,7 @@ static bool is_layer(const struct fiberloom_header *header, const struct fiberlo
 {
     const uint32_t tokens = layer->tokens, inputs = layer->inputs, outputs = layer->outputs;
     return !layer->name[sizeof layer->name - 1u] && tokens && inputs && layer->jobs &&
+           layer->growth < 8u &&
            layer->x_stride % sizeof(fiberloom_activation) == 0u &&
            layer->x_stride / sizeof(fiberloom_activation) >= inputs &&
            layer->y_stride % sizeof(fiberloom_sum) == 0u &&
@@ -220,7 +221,7 @@ static void adapt(struct fiberloom_descriptor *job, const struct fiberloom_heade
 
 static enum fiberloom_result submit(struct fiberloom_image *image,
                                     const struct fiberloom_layer *layer, uint32_t tokens,
-                                    bool begins)
+                                    bool begins, const uint32_t *threshold)
 {
     struct fiberloom_engine *engine = image->engine;
     const struct fiberloom_header *header = image->header;
@@ -232,8 +233,11 @@ static enum fiberloom_result submit(struct fiberloom_image *image,
         return FIBERLOOM_BUSY;
 
     copy(jobs, at(image, layer->chain), layer->jobs * sizeof *jobs);
-    for (uint32_t index = 0; index < layer->jobs; index++)
+    for (uint32_t index = 0; index < layer->jobs; index++) {
         adapt(&jobs[index], header, index, tokens);
+        if (threshold && jobs[index].rule == FIBERLOOM_RULE_THRESHOLD)
+            jobs[index].threshold = *threshold;
+    }
     fiberloom_clean(engine, jobs, layer->jobs * sizeof *jobs);
     if (layer->records) {
         for (uint32_t token = 0; token < tokens; token++) {
@@ -255,13 +259,20 @@ static enum fiberloom_result submit(struct fiberloom_image *image,
 enum fiberloom_result fiberloom_submit(struct fiberloom_image *image,
                                        const struct fiberloom_layer *layer, uint32_t tokens)
 {
-    return submit(image, layer, tokens, true);
+    return submit(image, layer, tokens, true, NULL);
 }
 
 enum fiberloom_result fiberloom_submit_more(struct fiberloom_image *image,
                                             const struct fiberloom_layer *layer, uint32_t tokens)
 {
-    return submit(image, layer, tokens, false);
+    return submit(image, layer, tokens, false, NULL);
+}
+
+enum fiberloom_result fiberloom_submit_above(struct fiberloom_image *image,
+                                             const struct fiberloom_layer *layer, uint32_t tokens,
+                                             bool begins, uint32_t threshold)
+{
+    return submit(image, layer, tokens, begins, &threshold);
 }
 
 enum fiberloom_result fiberloom_collect(struct fiberloom_image *image)

@@ -61,6 +61,10 @@ enum fiberloom_result fiberloom_submit(struct fiberloom_image *image,
 /* The same for the later tokens of a prompt, none of which begins its sequence. */
 enum fiberloom_result fiberloom_submit_more(struct fiberloom_image *image,
                                             const struct fiberloom_layer *layer, uint32_t tokens);
+/* Either of the two, with this threshold for the scores in place of the sample's. */
+enum fiberloom_result fiberloom_submit_above(struct fiberloom_image *image,
+                                             const struct fiberloom_layer *layer, uint32_t tokens,
+                                             bool begins, uint32_t threshold);
 enum fiberloom_result fiberloom_collect(struct fiberloom_image *image);
 const fiberloom_sum *fiberloom_y(const struct fiberloom_image *image,
                                  const struct fiberloom_layer *layer, uint32_t token);

@@ -1,7 +1,7 @@
 """The header and the table of a memory image, as data that the packer and C both follow.
 
 An offset counts bytes from the start of the image, and is 0 for something that is absent. Version 2
-added ``contents``, in a word that version 1 kept at zero, so one reader serves both.
+added ``contents``, ``growth`` and ``twice_kept`` where version 1 has zeros: one reader serves both.
 """
 
 from enum import IntEnum, IntFlag
@@ -62,7 +62,16 @@ LAYER = Structure(
     "One matrix under one keep rule.",
     {
         "name": (f"S{NAME_BYTES}", "Ends with a zero."),
-        "phases": ("<u4", "The sum of the phases that it serves."),
+        "phases": ("u1", "The sum of the phases that it serves."),
+        "growth": (
+            "u1",
+            "If not 0, the threshold is absolute: X's integers span shift_peak, doubled a multiple "
+            "of this many times, and the threshold halves as often.",
+        ),
+        "twice_kept": (
+            "<u2",
+            "If not 0, each token's threshold keeps as near as it can to half this many inputs.",
+        ),
         "tokens": ("<u4", "The most that one run takes, and the size of the sample."),
         "inputs": ("<u4", "Input channels."),
         "outputs": ("<u4", "Output channels."),

@@ -1,5 +1,6 @@
 """Puts one matrix of a model in a memory image, under the plan that a recipe has for it."""
 
+import math
 import zlib
 
 import numpy as np
@@ -7,21 +8,33 @@ import numpy as np
 from ...base.errors import InputError
 from ...golden.layer import select
 from ...golden.methods.graded_method import GradedMethod
-from ...golden.methods.integer_method import quantise_layer
-from ...golden.methods.plan import Plan, TopShare
+from ...golden.methods.integer_method import (
+    IntegerMethod,
+    growth_bits,
+    quantise_layer,
+    shared_reaches,
+)
+from ...golden.methods.plan import AbsoluteShare, Plan, Rule, TopShare
 from ...spec.keep import Dense, Share
 from .format import Phase
 from .writer import ImageWriter
 
+_MOST_TWICE_KEPT = 0xFFFF
 
-def check_plan(plan: Plan) -> None:
-    """Refuses what the C driver has no code for. ``tune`` chooses none of it."""
+
+def check_plan(plan: Plan, calibrated: bool = False) -> None:
+    """Refuses what the C driver has no code for. ``tune`` chooses none of it.
+
+    ``calibrated`` says that the plan's shares are yet to become absolute thresholds.
+    """
     method, rules = plan.method, (plan.rule(decoding=False), plan.rule(decoding=True))
     for rule in rules:
-        if isinstance(rule, Share | TopShare):
+        if isinstance(rule, TopShare):
+            raise InputError(f"--keep {rule} is software only; use {rule.percent:g}% or n:m")
+        if isinstance(rule, Share) and method.shift and not calibrated:
             raise InputError(
-                f"--keep {rule} needs the host to find a threshold for every token, which the "
-                "firmware does not; use n:m or threshold:T, or give it with --bits"
+                f"--keep {rule} with {method.shift} needs an absolute threshold, because the "
+                "firmware finds a token's own only where there is no shift: give --calibration"
             )
     lacking = {
         "clact": method.score == "clact",
@@ -74,20 +87,43 @@ def add_matrix(
 
     tokens = sample if isinstance(sample, int) else len(sample)
     runs = {Phase.PREFILL: (plan.keep, tokens), Phase.DECODE: (plan.rule(decoding=True), 1)}
+    if isinstance(plan.keep, Share):  # a job has one threshold, and each token has its own
+        runs[Phase.PREFILL] = plan.keep, 1
     if runs[Phase.PREFILL] == runs[Phase.DECODE]:
         runs = {Phase.PREFILL | Phase.DECODE: runs[Phase.DECODE]}
     random = np.random.default_rng(zlib.crc32(name.encode()))
     for phases, (rule, count) in runs.items():
         if isinstance(sample, int):
-            request = method.request(random.standard_normal((count, w.shape[1]), np.float32), rule)
+            floats = random.standard_normal((count, w.shape[1]), np.float32)
         else:
-            request = method.request(sample[-count:], rule)
+            floats = sample[-count:]
+        floats, thresholds = _thresholds(name, method, rule, floats)
+        request = method.request(floats, rule)
         [(x, keep, corrections)] = request.jobs(request.corrections)
         selection = select(x, keep=keep, act_bits=method.act_bits, corrections=corrections)
         vectors = dict(always)
         if rule != Dense():
             vectors |= pruning | (learned if rule == plan.keep else {})
-        writer.add(name, phases, writer.compile([selection], [stored]), vectors)
+        writer.add(name, phases, writer.compile([selection], [stored]), vectors | thresholds)
+
+
+def _thresholds(
+    name: str, method: IntegerMethod, rule: Rule, sample: np.ndarray
+) -> tuple[np.ndarray, dict[str, float]]:
+    """A sample that one job can take, and the members by which the driver finds thresholds."""
+    inputs, shift = sample.shape[1], method.plan.shift
+    if isinstance(rule, Share):
+        if (twice := math.ceil(2 * (rule.percent / 100 * inputs))) > _MOST_TWICE_KEPT:
+            raise InputError(f"{name}: --keep {rule} of {inputs:,} inputs needs --calibration")
+        return sample, {"twice_kept": twice}
+    if not isinstance(rule, AbsoluteShare) or rule.level <= 0:
+        return sample, {}
+    peak = np.array(method.shift.peak if method.shift else 0)
+    least = float(shared_reaches(peak, rule.level, method.act_bits))
+    # The stored threshold is that of the finest scale, so each token of the sample must fit it.
+    small = sample * (least / 4 / (float(np.abs(sample).max()) or 1))
+    fitted = small if shift is None else small + shift / 2
+    return fitted.astype(np.float32), {"growth": growth_bits(method.act_bits), "shift_peak": least}
 
 
 def _add_graded(

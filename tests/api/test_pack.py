@@ -90,8 +90,8 @@ def test_the_header_of_another_design_is_not_replaced(cli, operands, tmp_path):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        (["--keep", "50%"], "use n:m or threshold:T"),
-        (["--decode-keep", "top:50%"], "use n:m or threshold:T"),
+        (["--keep", "50%", "--method", "d-pts-mean"], "give --calibration"),
+        (["--decode-keep", "top:50%"], "software only"),
         (["--method", "clact"], "no clact"),
         (["--method", "d-pts+var"], "no d-pts"),
         (["--method", "r-sparse"], "no r-sparse"),

@@ -45,8 +45,8 @@ static void use(struct fiberloom_image *image)
     fiberloom_find(image, "a name that is longer than any layer's, which ends within 64 bytes", 3);
     for (uint32_t index = 0; (layer = fiberloom_layer_at(image, index)) != NULL; index++) {
         fiberloom_check(image, layer);
-        /* The order's values lie among the data, which is trusted once it has been verified. */
-        if (!layer->order)
+        /* An order and a share lead into the data, which is trusted once it has been verified. */
+        if (!layer->order && !layer->twice_kept)
             fiberloom_linear(image, layer, x, 1, y);
     }
     if (fiberloom_model_open(&model, image) == FIBERLOOM_OK) {

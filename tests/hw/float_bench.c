@@ -31,10 +31,11 @@ void quantise_rows(uint32_t tokens, uint32_t inputs, const float *x, const float
                    fiberloom_activation *integers, float *scales)
 {
     struct fiberloom_layer layer = {
-        .inputs = inputs, .shift = (uintptr_t)shift, .chain = (uintptr_t)&plain_job};
+        .inputs = inputs, .shift = (uintptr_t)shift, .jobs = 1, .chain = (uintptr_t)&plain_job};
+    uint32_t threshold;
     for (uint32_t token = 0; token < tokens; token++) {
         row = integers + token * inputs;
-        quantise(NULL, &layer, x + token * inputs, 0, &scales[token]);
+        quantise(NULL, &layer, x + token * inputs, 0, &scales[token], &threshold);
     }
 }
 

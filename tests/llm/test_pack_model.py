@@ -9,12 +9,15 @@ import torch
 from fiberloom.api.build import resolve_build
 from fiberloom.api.pack import pack_model
 from fiberloom.api.sparsify import sparsify
+from fiberloom.api.sparsity import CALIBRATION_WINDOWS
 from fiberloom.api.tune import tune
 from fiberloom.golden.methods.plan import AbsoluteShare, Method
 from fiberloom.host.controller import Controller
 from fiberloom.host.files.recipe import read_recipe
 from fiberloom.host.image.format import HEADER, Phase
 from fiberloom.llm import grading
+from fiberloom.llm.checkpoint import Checkpoint
+from fiberloom.llm.text import POOL_TOKENS, read_windows, spread
 from fiberloom.spec.keep import Dense, Threshold, TopN
 from fiberloom.verif.devices import open_device
 from fiberloom.verif.sim.firmware import Processor, compile_driver
@@ -134,6 +137,43 @@ def test_the_c_driver_gives_the_golden_models_logits(
         offload(model, layers, cpu)
         assert torch.equal(generate(model), expected)
         assert cpu.call("verify", cpu.image) == "ok"
+
+
+@pytest.mark.parametrize(
+    ("method", "calibrated"),
+    [
+        ("act", False),
+        ("norm+var", False),
+        ("amber+s-pts", True),
+        ("d-pts-mean", True),
+    ],
+)
+def test_the_c_driver_keeps_a_share_as_run_does(
+    need_sim, need_tool, saved, tiny, text, tmp_path, method, calibrated
+):
+    need_sim("compiled")
+    need_tool("cc")
+    sizes = {"vocab_size": 256, "bos_token_id": 0, "eos_token_id": 0, "pad_token_id": 0}
+    folder, model = saved(**sizes), tiny(**sizes)
+    way = {"keep": "90%", "decode_keep": "35%", "method": method}
+    packed = pack_model(
+        folder,
+        base=MEMORY.start,
+        out=tmp_path,
+        calibration=text if calibrated else None,
+        build=BUILD,
+        **way,
+    )
+    pool = read_windows(Checkpoint(folder), text, 1, None, most=POOL_TOKENS)
+    windows = spread(pool, min(len(pool), CALIBRATION_WINDOWS)) if calibrated else None
+    with sparsify(model, build=BUILD, calibration=windows, **way):
+        expected = generate(model)
+    with open_device(BUILD, "compiled") as device:
+        cpu = opened(tmp_path, device)
+        for index in range(len(packed.layers)):
+            assert cpu.call("check", cpu.image, cpu.call("layer_at", cpu.image, index)) == "ok"
+        offload(model, packed.layers, cpu)
+        assert torch.equal(generate(model), expected)
 
 
 @pytest.mark.parametrize(
