@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ..spec.config import Config
-from ..spec.kinds import kinds_of, plugged_kind
+from ..spec.kinds import plugged_kind
 from .algebra.unit import AlgebraDatapath
 from .linear.corrections.unit import CorrectedScoring
 from .linear.datapath import LinearDatapath
@@ -33,8 +33,8 @@ def _scoring(config: Config) -> Scoring:
 
 
 def datapaths(config: Config) -> list[Datapath]:
-    """The datapath of each kind of job that the build runs."""
-    others = [datapath(config) for datapath in _UNIT_DATAPATHS if datapath.kind in kinds_of(config)]
+    """The datapaths that run the build's kinds of job."""
+    others = [path(config) for path in _UNIT_DATAPATHS if path.kind.unit in config.units]
     return [LinearDatapath(config, weight_format(config), _scoring(config)), *others]
 
 

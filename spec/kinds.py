@@ -8,9 +8,10 @@ from ..base.errors import InputError
 from .algebra import ALGEBRA
 from .config import PLUGGED_UNITS, UNITS, Config
 from .descriptor import JobKind, Layout, Operation, header_layout
+from .fused import FUSED
 from .linear import LINEAR
 
-KINDS = [LINEAR, ALGEBRA]
+KINDS = [LINEAR, ALGEBRA, FUSED]
 
 
 def kinds_of(config: Config) -> list[JobKind]:

@@ -1,14 +1,15 @@
 """The algebra unit's block diagram."""
 
-from typing import Any, TypeVar, cast
+from typing import Any
 
-from amaranth import Cat, Elaboratable, Module, Mux, Signal, Value
+from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import stream
 from amaranth.lib.wiring import In, Out, connect, flipped
 
-from ...spec.algebra import ALGEBRA, OPERANDS, Combine, Target
+from ...spec.algebra import ALGEBRA, OPERANDS, Combine, Target, workspace_lanes
 from ...spec.config import Config
-from ..cells.pipeline import stage
+from ...spec.fused import FUSED, Form
+from ..cells.pipeline import send, stage
 from ..cells.port import Signals
 from ..lanes.interfaces import LanePort, LaneUse, lane_signature
 from ..shell.interfaces import (
@@ -21,29 +22,52 @@ from ..shell.interfaces import (
     writer_signature,
 )
 from ..shell.socket import Datapath, Socket
-from .gather import Gather
-from .interfaces import ARRAYS, Part
-from .leader import Leader
+from .fused.rows import DenseRows
+from .interfaces import (
+    ARRAYS,
+    COLUMN_BITS,
+    EITHER_JOB,
+    Part,
+    has_left,
+    has_rows,
+    is_fused,
+    skips,
+    spreads,
+)
 from .limbs import Limbs
 from .merger import Merger
+from .operands import Operands
 from .reducer import Reducer
-from .walker import LevelWalker
 from .workspace import Workspace
 from .writer import LevelWriter
 
-Added = TypeVar("Added", bound=Elaboratable)
-
 _LANE_USE = LaneUse(singly=True)
+
+
+def _sums(job: Signals) -> Value:
+    return job.combine.matches(Combine.ADD, Combine.SUBTRACT)
 
 
 class AlgebraDatapath(Datapath):
     """Attaches the unit to the shell."""
 
-    kind = ALGEBRA
+    kind = EITHER_JOB
 
     def broken_rules(self, job: Signals) -> list[Value]:
-        summing = job.combine.matches(Combine.ADD, Combine.SUBTRACT)
-        return [job.target > max(Target), job.scatter & summing]
+        only_fused = {field.name for field in FUSED.fields} - {f.name for f in ALGEBRA.fields}
+        fused = is_fused(job)
+        return [
+            job.target > max(Target),
+            _sums(job) & (job.scatter | fused),
+            ~fused & Cat(getattr(job, name) for name in sorted(only_fused)).any(),
+            fused & job.right_dense,
+            job.form > max(Form),
+            skips(job) & ~has_left(job),
+            has_rows(job) & job.last_coordinate[COLUMN_BITS:].any(),
+            Mux(spreads(job), job.scatter, job.result_dense),
+            job.last_limb.any() & (has_left(job) | ~spreads(job)),
+            fused & has_left(job) & ~job.listed & (job.leader_last_fiber > job.left_last_fiber),
+        ]
 
     def attach(self, socket: Socket) -> None:
         unit = socket.add("algebra", Algebra(self.config))
@@ -53,16 +77,18 @@ class AlgebraDatapath(Datapath):
         for fault in unit.faults:
             socket.fault(fault)
         socket.overfull(unit.overfull)
+        socket.count_multiplies(unit.macs)
 
 
 class Algebra(Part):
-    """Multiplies and adds sparse tensors, one product a cycle, as ``spec.algebra`` states.
+    """Multiplies and adds sparse tensors, as ``spec.algebra`` and ``spec.fused`` state.
 
     ::
 
-                       ┌► left walker ──┐          ┌► limbs ─► workspace ─┐
-    walker ─► leader ──┼────────────────┼► merger ─┤           ▲ lanes ▼  ├► reducer ─► writer
-                       └► right walker ─┘          └────────── sums ──────┘
+                  ┌► merger ─────┬► limbs ─► workspace ─┬► reducer ─┬► writer
+        operands ─┤     └────────│────── sums ──▲─│─────┘           │
+                  │              │ dots        lanes                │
+                  └► dense rows ─┴──────────────▲─▼── rows ─────────┘
     """
 
     reader: BurstReader
@@ -71,6 +97,7 @@ class Algebra(Part):
     writer: Writer
     faults: list[stream.Interface]
     overfull: Signal
+    macs: Signal
 
     def __init__(self, config: Config) -> None:
         super().__init__(
@@ -82,94 +109,86 @@ class Algebra(Part):
                 "writer": Out(writer_signature(config)),
                 "faults": Out(fault_signature(config)).array(len(OPERANDS)),
                 "overfull": Out(1),
+                "macs": Out(range(workspace_lanes(config) + 1)),
             },
         )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         config, job = self.config, self.job
+        operands = self.add(m, "operands", Operands(config))
+        merger = self.add(m, "merger", Merger(config))
+        rows = self.add(m, "rows", DenseRows(config))
+        limbs = self.add(m, "limbs", Limbs(config))
+        workspace = self.add(m, "workspace", Workspace(config))
+        reducer = self.add(m, "reducer", Reducer())
+        writer = self.add(m, "writer", LevelWriter(config))
 
-        def add(name: str, part: Added) -> Added:
-            m.submodules[name] = cast(Any, part)
-            if isinstance(part, Part):
-                connect(m, flipped(job), part.job)
-            return part
+        # From memory to the blocks that make terms.
+        connect(m, flipped(self.window), operands.window)
+        connect(m, operands.reader, flipped(self.reader))
+        for own, fault in zip(operands.faults, self.faults, strict=True):
+            connect(m, own, flipped(fault))
+        for block, name in ((merger, "fibers"), (rows, "rows")):
+            connect(m, getattr(operands, f"{name}_steps"), block.steps)
+            for side in ("left", "right"):
+                connect(m, getattr(operands, f"{name}_{side}"), getattr(block, side))
+                room = f"{side}_room"
+                m.d.comb += getattr(operands, f"{name}_{room}").eq(getattr(block, room))
+        m.d.sync += merger.o_room.eq(limbs.room & writer.room)
 
-        walkers = {name: add(f"{name}_walker", LevelWalker(config, name)) for name in OPERANDS}
-        first, left, right = walkers.values()
-        gather = add("gather", Gather(config))
-        leader = add("leader", Leader(config))
-        merger = add("merger", Merger(config))
-        limbs = add("limbs", Limbs(config))
-        workspace = add("workspace", Workspace(config))
-        reducer = add("reducer", Reducer())
-        writer = add("writer", LevelWriter(config))
-
-        # From memory to the walkers.
-        connect(m, flipped(self.window), gather.window)
-        connect(m, gather.o, flipped(self.reader.bursts))
-        for index, array in enumerate(ARRAYS):
-            tensor, part = array.split("_")
-            connect(m, getattr(walkers[tensor], f"{part}_bursts"), gather.i[index])
-            beats = flipped(self.reader.beats[index])
-            connect(m, beats, getattr(walkers[tensor], f"{part}_beats"))
-        for walker, fault in zip(walkers.values(), self.faults, strict=True):
-            connect(m, walker.fault, flipped(fault))
-
-        # From the walkers to the merger.
-        connect(m, leader.fibers, first.i)
-        connect(m, first.o, leader.entries)
-        connect(m, leader.left, left.i)
-        connect(m, leader.right, right.i)
-        connect(m, leader.steps, merger.steps)
-        connect(m, left.o, merger.left)
-        connect(m, right.o, merger.right)
-        m.d.comb += [
-            leader.fibers_room.eq(first.room),
-            first.last_coordinate.eq(job.right_last_fiber),
-            first.last_value.eq(leader.last_value),
-            left.last_coordinate.eq(job.last_coordinate),
-            left.o_room.eq(merger.left_room),
-            right.last_coordinate.eq(job.last_coordinate),
-            right.dense.eq(job.right_dense),
-            right.o_room.eq(merger.right_room),
-        ]
-        m.d.sync += [
-            first.o_room.eq(Cat(leader.room, left.room, right.room).all()),
-            merger.o_room.eq(limbs.room & writer.room),
-        ]
-
-        # From the merger to memory. The terms of a sum have nothing to multiply.
-        summing = stage(m, "summing", job.combine.matches(Combine.ADD, Combine.SUBTRACT))
+        # From there to memory. The terms of a sum have nothing to multiply.
+        summing, dense = stage(m, "summing", _sums(job)), stage(m, "dense", has_rows(job))
+        in_lanes = stage(m, "spreads", spreads(job))
         connect(m, limbs.o, workspace.i)
-        self._command_lanes(m, workspace.lanes)
-        connect(m, reducer.o, writer.i)
+        self._command_lanes(m, workspace.lanes, rows, in_lanes)
         connect(m, writer.o, flipped(self.writer.beats))
         m.d.comb += [
-            limbs.i.valid.eq(merger.o.valid & ~summing),
-            limbs.i.payload.eq(merger.o.payload),
-            limbs.weight.eq(merger.weight),
+            limbs.i.valid.eq(merger.o.valid & ~summing | rows.dots.valid),
+            limbs.i.payload.eq(Mux(dense, rows.dots.payload, merger.o.payload)),
+            limbs.weight.eq(Mux(dense, rows.weight, merger.weight)),
+            rows.dots_room.eq(limbs.room),
+            rows.sum.eq(self.lanes.sum),
+            rows.terms_room.eq(writer.room),
             workspace.product.eq(self.lanes.product),
             workspace.sums.eq(self.lanes.old_sums),
             workspace.o_room.eq(writer.room),
             reducer.i.valid.eq(Mux(summing, merger.o.valid, workspace.o.valid)),
             reducer.i.payload.eq(Mux(summing, merger.o.payload, workspace.o.payload)),
+            writer.i.valid.eq(reducer.o.valid | rows.terms.valid),
+            writer.i.payload.eq(Mux(in_lanes, rows.terms.payload, reducer.o.payload)),
             writer.o_room.eq(self.writer.room),
-            self.overfull.eq(workspace.overfull | writer.overfull),
+            self.macs.eq(rows.macs),
         ]
+        blocks = operands, rows, workspace, writer
+        m.d.comb += self.overfull.eq(Cat(block.overfull for block in blocks).any())
         return m
 
-    def _command_lanes(self, m: Module, commands: stream.Interface) -> None:
-        """Every lane gets the one weight, and those that are spared ignore it."""
-        command, multiplies, drain = commands.payload, self.lanes.multiplies, self.lanes.drain
-        sign = command.weight[-1].replicate(self.config.lane_weight_bits - len(command.weight))
-        m.d.comb += [
-            multiplies.valid.eq(commands.valid & command.multiply),
-            multiplies.payload.activation.eq(command.activation),
-            multiplies.payload.weights.eq(Cat(command.weight, sign).replicate(self.config.pes)),
-            multiplies.payload.slot.eq(command.slot),
-            drain.valid.eq(commands.valid & command.take),
-            drain.payload.take.eq(1),
-            drain.payload.slot.eq(command.slot),
-            self.lanes.spared.eq(Mux(commands.valid, command.spared, 0)),
-        ]
+    def _command_lanes(
+        self, m: Module, singles: stream.Interface, rows: DenseRows, in_lanes: Signal
+    ) -> None:
+        """Sends the commands of the workspace, or those of dense rows if they are ``in_lanes``.
+
+        Every lane gets the workspace's one weight, and those that are spared ignore it. The lanes
+        past the width of a dense row's chunk multiply by zero.
+        """
+        single, row, step = singles.payload, rows.multiplies.payload, rows.drain.payload
+        bits, spare = self.config.lane_weight_bits, self.config.pes - len(row.weights)
+        weights = (Mux(in_lanes, weight, single.weight) for weight in (*row.weights, *[0] * spare))
+        send(
+            m,
+            self.lanes.multiplies,
+            singles.valid & single.multiply | rows.multiplies.valid,
+            activation=Mux(in_lanes, row.activation, single.activation),
+            weights=Cat(Cat(w, w[-1].replicate(bits - len(w))) for w in weights),
+            slot=Mux(in_lanes, row.slot, single.slot),
+            last_lane=Mux(in_lanes, row.last_lane, 0),
+        )
+        send(
+            m,
+            self.lanes.drain,
+            singles.valid & single.take | rows.drain.valid,
+            take=~in_lanes | step.take,
+            slot=Mux(in_lanes, step.slot, single.slot),
+        )
+        m.d.sync += self.lanes.spared.eq(Mux(singles.valid, single.spared, 0))

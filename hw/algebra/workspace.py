@@ -11,8 +11,7 @@ from ...spec.algebra import FACTOR_BITS, workspace_cells, workspace_lanes
 from ...spec.config import Config, log2
 from ...spec.tiling import RECURRENCE
 from ..cells.pipeline import delay, flow, send, skid, stage, strobe
-from ..lanes.interfaces import lane_latency
-from .interfaces import ENDS, TERM, Part, product_layout
+from .interfaces import ENDS, TERM, Part, product_layout, sum_latency
 from .occupancy import DIGIT_BITS, OccupancyLevel, cell_layout
 
 _FIRST_SELECT_BITS = 2
@@ -119,7 +118,7 @@ class Workspace(Part):
 
         present = Mux(scatter, head.visit, head.multiply)
         value = self._collect(m, scatter, lane, limb)
-        latency = lane_latency(config) + 3
+        latency = sum_latency(config) + 3
         term = {"present": present, "coordinate": coordinate, **{name: head[name] for name in ENDS}}
         m.d.comb += [
             self.o.valid.eq(strobe(m, "term", issue & (present | head.ends_fiber), latency)),
@@ -180,7 +179,7 @@ class Workspace(Part):
         config = self.config
         sums = [self.sums[index] for index in range(workspace_lanes(config))]
         if len(sums) > 1:
-            lane = delay(m, "lane", lane, lane_latency(config))
+            lane = delay(m, "lane", lane, sum_latency(config))
         group = 1 << _FIRST_SELECT_BITS
         groups = [
             stage(m, f"group_{first // group}", _pick(sums[first : first + group], lane))
@@ -191,7 +190,7 @@ class Workspace(Part):
         product = stage(m, "product", self.product)
         answer = stage(m, "answer", Mux(scatter, _pick(groups, lane), product))
         shifts = [answer << shift for shift in range(0, FACTOR_BITS, config.act_bits)]
-        limb = delay(m, "limb", limb, lane_latency(config) + 2)
+        limb = delay(m, "limb", limb, sum_latency(config) + 2)
         return stage(m, "shifted", _pick(shifts, limb))
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Cat, Const, Module, Mux, Signal
+from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import stream
 from amaranth.lib.data import StructLayout
 from amaranth.lib.wiring import In, Out, connect
@@ -12,10 +12,10 @@ from ...spec.config import Config, log2
 from ..cells.fifo import Fifo
 from ..cells.pipeline import flow, send, stage, strobe
 from ..shell.interfaces import beat_address_bits, write_beat_layout
-from .interfaces import TERM, Part, line_bits
+from .interfaces import TERM, Part, is_too_wide, line_bits
 from .scanner import Scanner
 
-_SLACK = 17
+_SLACK = 24
 """Terms that may still come after ``room`` falls: the length of the pipeline from the lanes."""
 
 _ACTIONS = ("add_entry", "add_segment", "close_entries", "write_segments")
@@ -28,6 +28,8 @@ class LevelWriter(Part):
     A line of entries is held back until the next entry comes. So when a line of segments must cut
     in, there is always a line with which to close the run. An entry past the result's capacity, or
     a value too large for a narrow entry, raises ``overfull``, and nothing more is written.
+
+    An entry of a dense result is its value alone. Such a result is one fiber, and has no segments.
 
     Rate: an entry or a segment each cycle, and two cycles more for each line of segments. Cost: a
     queue of 64 terms, and a line of registers for each array.
@@ -71,7 +73,7 @@ class LevelWriter(Part):
         return m
 
     def _plan(self, m: Module, room: Signal) -> tuple[Any, Any, Any]:
-        """Gives one action a cycle, its term, and the entries that came before it."""
+        """Gives one action a cycle, its term and, a cycle sooner, the entries before it."""
         term, job = self.i.payload, self.job
         m.submodules.scanner = scanner = Scanner(len(_ACTIONS), TERM)
         m.submodules.queue = queue = Fifo(scanner.i.payload.shape(), depth=64, slack=_SLACK)
@@ -80,9 +82,11 @@ class LevelWriter(Part):
         with m.If(self.i.valid & term.ends_fiber):
             m.d.sync += word.eq(word + 1)
         flushes = term.ends_fiber & (word.all() | term.ends_job)
+        compressed = stage(m, "compressed", ~job.result_dense)
+        mask = Cat(term.present, term.ends_fiber & compressed, flushes, flushes & compressed)
         m.d.comb += [
             queue.i.valid.eq(self.i.valid),
-            queue.i.payload.mask.eq(Cat(term.present, term.ends_fiber, flushes, flushes)),
+            queue.i.payload.mask.eq(mask),
             queue.i.payload.data.eq(term),
             self.room.eq(queue.room),
             scanner.o.ready.eq(room),
@@ -96,35 +100,40 @@ class LevelWriter(Part):
         }
         with m.If(due["add_entry"]):
             m.d.sync += position.eq(position + 1)
-        upper = found.data.value[31:]
-        misfits = Cat(
-            position == job.result_capacity, ~job.result_wide & upper.any() & ~upper.all()
-        )
+        too_wide = ~job.result_wide & is_too_wide(found.data.value, 32)
+        misfits = Cat(position == job.result_capacity, too_wide)
         due = {name: strobe(m, f"{name}_due", value) for name, value in due.items()}
         refused = self.overfull | due["add_entry"] & stage(m, "misfits", misfits).any()
         m.d.sync += self.overfull.eq(refused)
         actions = {name: strobe(m, name, value & ~refused) for name, value in due.items()}
         term, position = stage(m, "due_term", found.data), stage(m, "due_position", position)
-        return actions, stage(m, "term", term), stage(m, "term_position", position)
+        return actions, stage(m, "term", term), position
 
     def _fill_lines(
-        self, m: Module, action: Any, term: Any, position: Any, valid: Signal, line: Any
+        self, m: Module, action: Any, term: Any, soon: Any, valid: Signal, line: Any
     ) -> None:
-        job, words, wide = self.job, self._words, self.job.result_wide
-        word_bits = log2(words)
+        job, words, word_bits = self.job, self._words, log2(self._words)
+        wide, dense = stage(m, "wide", job.result_wide), stage(m, "dense", job.result_dense)
+        position = stage(m, "term_position", soon)
 
-        pair = Mux(wide, position << 1, position)  # The entry's index, in pairs of words.
-        place = pair[: word_bits - 1]
-        targets = Cat((place | wide) == (word // 2 | wide) for word in range(words))
-        filling = Mux(action["add_entry"], targets, 0)
-        narrow_entry = Cat(term.coordinate, term.value[:32])
-        wide_entry = Cat(term.coordinate, Const(0, 32), term.value)
-        item = Mux(wide, wide_entry, narrow_entry.replicate(2))
+        # An entry has one word, two or four. ``index`` numbers its first word.
+        within = stage(m, "within", Cat(wide | ~dense, wide & ~dense))
+        first = Mux(within[1], soon << 2, Mux(within[0], soon << 1, soon))
+        index = stage(m, "index", first)
+        targets = Cat((first[:word_bits] | within) == (word | within) for word in range(words))
+        filling = Mux(action["add_entry"], stage(m, "targets", targets), 0)
+        low, high, coordinate = term.value[:32], term.value[32:], term.coordinate
+        item = Cat(
+            Mux(dense, low, coordinate),
+            Mux(wide, Mux(dense, high, 0), low),
+            Mux(dense | wide, low, coordinate),
+            Mux(wide, high, low),
+        )
         entries = Cat(
             stage(m, f"entry_word_{word}", item.word_select(word % 4, 32), filling[word])
             for word in range(words)
         )
-        entries_line = stage(m, "entries_line", pair[word_bits - 1 :], action["add_entry"])
+        entries_line = stage(m, "entries_line", index[word_bits:], action["add_entry"])
         held = Signal(words)
         writes_entries = action["add_entry"] & held[-1] | action["close_entries"] & held.any()
         m.d.sync += held.eq(Mux(writes_entries, 0, held) | filling)
@@ -142,6 +151,7 @@ class LevelWriter(Part):
         with m.If(writes_segments):
             m.d.sync += [filled.eq(0), segments_line.eq(segments_line + 1)]
 
+        ends_arrays = Mux(dense, action["close_entries"], writes_segments)
         base = Mux(writes_segments, job.result_segments, job.result_entries)
         base = stage(m, "base", base[log2(self.config.beat_bytes) :])
         number = stage(m, "line_number", Mux(writes_segments, segments_line, entries_line))
@@ -151,7 +161,7 @@ class LevelWriter(Part):
             line.data.eq(stage(m, "data", Mux(writes_segments, segments, entries))),
             line.words.eq(stage(m, "words", Mux(writes_segments, filled, held))),
             line.ends_run.eq(stage(m, "ends_run", ~action["add_entry"])),
-            line.ends_job.eq(stage(m, "ends_job", writes_segments & term.ends_job)),
+            line.ends_job.eq(stage(m, "ends_job", ends_arrays & term.ends_job)),
         ]
 
     def _send_beats(self, m: Module, valid: Any, line: Any) -> Signal:

@@ -29,21 +29,24 @@ class Counters(wiring.Component):
     Each counter gathers its events in a few flip-flops. One word of the RAM a cycle is read,
     gains its counter's gathered events, and shows on ``o`` as it is written back. ``restart``
     zeroes all counters. A ``macs`` event counts the lanes up to ``last_lane``, and an event of
-    bytes counts a beat. Cost: a block RAM, the adder, and five flip-flops or so for each counter.
+    bytes counts a beat. With ``other_multipliers``, ``other_macs`` adds to ``macs`` in each cycle.
+    Cost: a block RAM, the adder, and five flip-flops or so for each counter.
     """
 
     restart: Signal
     events: View
     last_lane: Signal
+    other_macs: Signal
     o: stream.Interface
 
-    def __init__(self, config: Config) -> None:
-        self._config = config
+    def __init__(self, config: Config, *, other_multipliers: bool = False) -> None:
+        self._config, self._others = config, other_multipliers
         super().__init__(
             {
                 "restart": In(1),
                 "events": In(StructLayout(dict.fromkeys(COUNTERS, 1))),
                 "last_lane": In(range(config.pes)),
+                **({"other_macs": In(range(config.pes + 1))} if other_multipliers else {}),
                 "o": Out(flow(COUNTER_WORD)),
             }
         )
@@ -86,8 +89,10 @@ class Counters(wiring.Component):
         """What the counter has gained, in the cycle after its ``turn``; otherwise zero."""
         config = self._config
         if name == "macs":
-            gained = data_register(range(WORDS * config.pes + 1), name)
+            gained = data_register(range((WORDS * config.pes << self._others) + 1), name)
             step = stage(m, "lanes_used", Mux(self.events.macs, self.last_lane + 1, 0))
+            if self._others:
+                step = step + stage(m, "others", self.other_macs)
             m.d.sync += gained.eq(Mux(zero, 0, Mux(turn, 0, gained) + step))
         else:
             gained = data_register(range(WORDS + 1), name)

@@ -1,5 +1,8 @@
 """Builds the registers, the control, the ports and the lanes around the attached datapaths."""
 
+from functools import reduce
+from operator import or_
+
 from amaranth import Cat, Module, ResetInserter, Signal, Value
 from amaranth.lib.wiring import connect, flipped
 
@@ -115,7 +118,10 @@ class Shell:
     def _count_events(self) -> None:
         m, timing = self.m, self.control.timing
         multiplies, drain = self.lanes.user.multiplies, self.lanes.user.drain
-        m.submodules.counters = counters = Counters(self._config)
+        others = [amount for socket in self.sockets for amount in socket.multiplies]
+        m.submodules.counters = counters = Counters(self._config, other_multipliers=bool(others))
+        if others:
+            m.d.comb += counters.other_macs.eq(reduce(or_, others))
         connect(m, counters.o, self.registers.counters)
         events: dict[str, list[Value]] = {
             "cycles": [timing],

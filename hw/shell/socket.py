@@ -54,6 +54,7 @@ class Socket:
         self.faults: list[stream.Interface] = []
         self.rejections: list[Value] = []
         self.overflows: list[Value] = []
+        self.multiplies: list[Value] = []
         self.events: dict[str, list[Value]] = defaultdict(list)
 
     def add(self, name: str, block: Added) -> Added:
@@ -88,6 +89,10 @@ class Socket:
     def overfull(self, condition: Value) -> None:
         """Ends the chain in an ``OVERFULL`` fault."""
         self.overflows.append(condition)
+
+    def count_multiplies(self, amount: Value) -> None:
+        """Adds to ``macs`` the products, at most one a PE, that are made outside the lanes."""
+        self.multiplies.append(amount)
 
     def count(self, counter: str, event: Value) -> None:
         """Adds one to a counter of ``spec.registers`` in each cycle with ``event``."""

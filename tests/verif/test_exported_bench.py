@@ -17,6 +17,7 @@ from fiberloom.host.controller import Controller
 from fiberloom.host.weights import FORMATS
 from fiberloom.spec.algebra import ALGEBRA
 from fiberloom.spec.descriptor import Operation, last_rule
+from fiberloom.spec.fused import FUSED
 from fiberloom.spec.kinds import layout_of, operations_of
 from fiberloom.spec.linear import LINEAR
 from fiberloom.verif.devices import open_device
@@ -91,6 +92,9 @@ def test_the_vectors_hold_everything_that_the_build_has(name):
         for key in ("combine", "target", "scatter", "right_dense", "result_wide"):
             field = ALGEBRA[key]
             assert values(field, Operation.ALGEBRA) == set(field.values or (0, 1)), key
+        for key in ("combine", "form", "target", "listed", "result_dense", "last_limb"):
+            field = FUSED[key]
+            assert values(field, Operation.FUSED) == set(field.values or (0, 1)), key
 
 
 CORNERS = [

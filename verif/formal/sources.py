@@ -57,7 +57,7 @@ def level_writer(bench: Bench, config: Config) -> None:
     # The queue is left out. What is proved of the terms that enter is assumed of those that leave.
     for side, check in ((queue.i, bench.claim), (queue.o, bench.assume)):
         closes, writes_segments = side.payload.mask[2:]
-        check("segments_close_the_run", closes == writes_segments, when=side.valid)
+        check("segments_close_the_run", closes | ~writes_segments, when=side.valid)
     aligned = {
         name: bench.constant(name, config.addr_bits) & -ALIGNMENT
         for name in ("result_entries", "result_segments")

@@ -1,10 +1,12 @@
 """Long results behind a memory that takes no writes, so that every queue on their way fills."""
 
 from ...spec.algebra import AlgebraJob, Combine, Target
+from ...spec.fused import Form
 from .case import Case
 from .faults import bench_of
 from .fibers import fibers_case
 from .functional import cross
+from .fused import Shape, fused_case
 from .layers import compress_case, layer_case
 from .rig import PATIENCE, Rig
 from .stimulus import draw_layer
@@ -47,6 +49,9 @@ def _standstill(rig: Rig) -> list[int] | None:
 def long_result(rig: Rig) -> Case:
     config, draw = rig.config, rig.draw
     if config.has_algebra and draw.chance(0.7):
+        if draw.chance(0.3):
+            shape = Shape(Form.ROWS, Target.MATCH, draw.chance(0.5), draw.chance(0.5))
+            return fused_case(rig, "long", shape)
         return fibers_case(rig, "long", Target.MATCH)
     if config.has_codec and draw.chance(0.4):
         return compress_case(rig, "many")

@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 from ...base.errors import CheckError
 from ...spec.algebra import AlgebraJob
 from ...spec.config import Config
+from ...spec.fused import FusedJob
 from ...spec.job import LinearJob
 
 
 @dataclass
 class Step:
-    job: LinearJob | AlgebraJob
+    job: LinearJob | AlgebraJob | FusedJob
     writes: list[range]
     """The only bytes that it may write."""
     changes: dict[str, int] = field(default_factory=dict)

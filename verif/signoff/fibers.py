@@ -64,7 +64,7 @@ def fibers_case(rig: Rig, size: str, target: Target | None = None) -> Case:
     if scatter and target == Target.FIBER:
         most_leaders = min(most_leaders, limit + 1)
     dense = combine == Combine.SCALE and draw.chance(0.3)
-    pool = [0] if dense else _coordinates(draw, draw.count(1, longest), limit)
+    pool = [0] if dense else coordinates(draw, draw.count(1, longest), limit)
 
     def tensor(bits: int) -> list[Fiber]:
         count, lengths = draw.count(1, most), (1, 1) if dense else (0, len(pool))
@@ -122,7 +122,7 @@ def reserve_result(rig: Rig, count: int, capacity: int, *, wide: bool) -> Fibers
     return Fibers(segments=segments, entries=entries, count=count, capacity=capacity, wide=wide)
 
 
-def _coordinates(draw: Draw, count: int, limit: int) -> list[int]:
+def coordinates(draw: Draw, count: int, limit: int) -> list[int]:
     """Up to ``count`` rising coordinates: of every magnitude, or crowded together anywhere."""
     if draw.chance(0.5):
         return sorted({draw.scale(limit) for _ in range(count)})
@@ -178,13 +178,22 @@ def store(
     draw, entries = rig.draw, [entry for fiber in fibers for entry in fiber]
     wide = _needs_wide([value for _, value in entries]) or draw.chance(0.3)
     array = np.array(entries, entry_type(wide))
-    address, first = _stretch(rig, array, blocks, far or not dense)
+    return place_entries(rig, array, None if dense else list(map(len, fibers)), blocks, far=far)
+
+
+def place_entries(
+    rig: Rig, entries: np.ndarray, lengths: list[int] | None, blocks: list[range], *, far: bool
+) -> tuple[Fibers, int]:
+    """As :func:`store`, for packed entries. Without ``lengths``, each is a fiber."""
+    draw, wide = rig.draw, entries.itemsize == algebra.WIDE_ENTRY.itemsize
+    address, first = _stretch(rig, entries, blocks, far or lengths is not None)
     capacity = _at_least(draw, first + len(entries), _LAST_POSITION)
     segments = None
-    if not dense:
-        edges = np.array(list(accumulate(map(len, fibers), initial=first)), SEGMENT)
+    if lengths is not None:
+        edges = np.array(list(accumulate(lengths, initial=first)), SEGMENT)
         segments, first = _stretch(rig, edges, blocks, far)
-    count = _at_least(draw, first + len(fibers), _LAST_POSITION) if far else len(fibers)
+    count = len(entries if lengths is None else lengths)
+    count = _at_least(draw, first + count, _LAST_POSITION) if far else count
     return Fibers(
         segments=segments, entries=address, count=count, capacity=capacity, wide=wide
     ), first

@@ -11,6 +11,7 @@ from ...spec import layout
 from ...spec.algebra import OPERANDS, TENSORS, AlgebraJob, Combine, Target
 from ...spec.config import CODES, MAX_TOKENS, NO_CODE, PAGE_BYTES, UNITS, Config
 from ...spec.descriptor import Operation, Output, Storage
+from ...spec.fused import DenseResult, Form, FusedJob
 from ...spec.graded import GROUP, LARGEST_SCALE
 from ...spec.job import LinearJob
 from ...spec.keep import AbsoluteThreshold, TopN
@@ -82,16 +83,20 @@ BINS = (
     *_bins("algebra", [how.name for how in Combine], [target.name for target in Target]),
     *_bins("algebra", ("scatter", "several cells", "dense right", "empty operand")),
     *_bins("algebra", ["wide"], TENSORS),
+    *_bins("fused", [form.name for form in Form], [target.name for target in Target]),
+    *_bins("fused", ("one operand", "listed", "scatter", "limbs", "dense result", "wide result")),
     *_bins("memory", ("latency 1", "latency 30", "latency over 99"), ("steady", "stalling")),
     *_bins("burst", ("read", "write"), ("one beat", "several beats", "ends a page", "stalled")),
     *_bins("burst", ("read", "write"), ("most in flight", "above 4 gib", "last page")),
     *_bins("burst", ("longest read", "partial strobes")),
     *_bins("backed up", ("linear", "compress", "sum", "ordered product", "scattered product")),
+    *_bins("backed up", ["fused"]),
     *_bins("injected", INJECTED, _MAIN),
-    *_bins("injected", ["corrupt metadata"], ("linear", "algebra")),
+    *_bins("injected", ["corrupt metadata"], ("linear", "algebra", "fused")),
     *_bins("error response", ("read", "write"), ("slverr", "decerr")),
     *_bins("invalid metadata", (*_STORAGES[1:], "segments", "directory", "weights", *OPERANDS)),
-    *_bins("overfull", ("compress", "algebra", "workspace")),
+    *_bins("invalid metadata", ["step"]),
+    *_bins("overfull", ("compress", "algebra", "workspace", "factor", "dense result", "columns")),
     *_bins("ending", [fault.name for fault in Fault]),
     *_bins("registers", ("partial strobes", "unmapped", "masked interrupt")),
 )
@@ -222,6 +227,18 @@ def of_algebra(job: AlgebraJob) -> list[str]:
         *_flags("algebra", flags),
         *(cross("algebra", "wide", name) for name in wide),
     ]
+
+
+def of_fused(job: FusedJob) -> list[str]:
+    flags = {
+        "one operand": job.left is None,
+        "listed": job.listed,
+        "scatter": job.scatter,
+        "limbs": job.limbs > 1,
+        "dense result": isinstance(job.result, DenseResult),
+        "wide result": job.result.wide,
+    }
+    return [cross("fused", job.form.name, job.target.name), *_flags("fused", flags)]
 
 
 def of_traffic(config: Config, accesses: np.ndarray) -> list[str]:

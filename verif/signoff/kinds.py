@@ -6,11 +6,14 @@ from typing import NamedTuple
 from ...spec.algebra import ALGEBRA, Combine, Target
 from ...spec.config import Config
 from ...spec.descriptor import JobKind, Operation, Output, Packing, Storage, last_rule
+from ...spec.fused import FUSED
 from ...spec.linear import LINEAR
 from .case import Case
 from .expressions import expression_case
 from .fiber_refusals import FIBER_REFUSALS
 from .fibers import fibers_case
+from .fused import fused_case
+from .fused_refusals import broken_fused_rules, fused_refusals
 from .layers import compress_case, dependent_case, layer_case
 from .refusals import refusals
 from .rig import Ending, Rig
@@ -78,4 +81,5 @@ def _broken_algebra_rules(operation: Operation, config: Config) -> list[dict[str
 KIND_CHECKS: dict[JobKind, KindChecks] = {
     LINEAR: KindChecks(_linear_case, refusals, _broken_linear_rules),
     ALGEBRA: KindChecks(_algebra_case, lambda _: FIBER_REFUSALS, _broken_algebra_rules),
+    FUSED: KindChecks(fused_case, fused_refusals, broken_fused_rules),
 }

@@ -131,7 +131,7 @@ class Rig(Driver):
 
     def check_own_addresses(self, accesses: np.ndarray) -> None:
         """Reads stay in the operands, to the chunk, and writes in the results, to the byte."""
-        with_algebra = any(step.operation == "algebra" for step in self.case.steps)
+        with_algebra = any(step.job.kind.unit == "algebra" for step in self.case.steps)
         chunk = algebra.ALIGNMENT if with_algebra else self.config.chunk_bytes
         # The algebra unit sends whole lines, whose last beats may have no strobe.
         line = max(self.config.beat_bytes, 16 * with_algebra)

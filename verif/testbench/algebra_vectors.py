@@ -9,12 +9,11 @@ from ...golden.formats.entries import Entries
 from ...golden.select import prune
 from ...host.einsum.compiler import Tile, compile_einsum
 from ...host.limits import signed_range
-from ...spec.algebra import SEGMENT, entry_type
 from ...spec.config import Config, ceil_div
 from ...spec.expression import parse_expression
 from ...spec.keep import TopN
 from .linear_vectors import real_operands
-from .vector import Result, Vector
+from .vector import Vector, fiber_results
 
 
 def algebra_vectors(config: Config) -> Iterator[Vector]:
@@ -53,11 +52,5 @@ def _vector(name: str, tile: Tile, result: np.ndarray, config: Config) -> Vector
 
     buffers = list(program.buffers)
     stored = program.jobs(buffers.index)[-1].result
-    segments = np.cumsum([0, *np.count_nonzero(fibers, axis=1)]).astype(SEGMENT)
-    results = [Result("segments", segments, ["fiber"], buffers[stored.segments], segments.strides)]
-    entry, columns = entry_type(written.wide), (fibers.nonzero()[1], fibers[fibers != 0])
-    for field, column in zip(("coordinate", "value"), columns, strict=True):
-        kind, offset = (entry.fields or {})[field][:2]
-        place = buffers[stored.entries], [entry.itemsize], offset
-        results.append(Result(f"{field}s", column.astype(kind), ["entry"], *place))
-    return Vector(name, program, results)
+    arrays = buffers[stored.segments], buffers[stored.entries]
+    return Vector(name, program, fiber_results(Entries.of(fibers), *arrays, wide=written.wide))

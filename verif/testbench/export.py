@@ -15,14 +15,15 @@ from ...spec.descriptor import DESCRIPTOR_BYTES
 from ..sim.cells import with_models
 from ..sim.verilate import PORTS, visible_signals
 from .algebra_vectors import algebra_vectors
+from .fused_vectors import fused_vectors
 from .linear_vectors import linear_vectors
 from .vector import Vector
 
 VECTORS_FORMAT = "fiberloom-vectors"
 VECTORS_VERSION = 1
 
-SOURCES = (linear_vectors, algebra_vectors)
-"""Each gives the vectors of one datapath, and none for a build that lacks it."""
+SOURCES = (linear_vectors, algebra_vectors, fused_vectors)
+"""Each gives the vectors of one kind of job, and none for a build that lacks it."""
 
 _HERE = Path(__file__).parent
 _CHECKED_COUNTERS = ("cycles", "macs", "bytes_read", "bytes_written")

@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ...golden.formats.entries import Entries
 from ...host.program import Buffer, Program
+from ...spec.algebra import SEGMENT, entry_type
 from ...spec.config import PAGE_BYTES, round_up
 
 _FILLER = 0xA5
@@ -26,6 +28,20 @@ class Result:
     buffer: Buffer
     strides: Sequence[int]
     offset: int = 0
+
+
+def fiber_results(
+    matrix: Entries, segments: Buffer, entries: Buffer, *, wide: bool
+) -> list[Result]:
+    """The arrays of a matrix that the algebra unit writes as compressed fibers."""
+    (fiber, coordinate), entry = matrix.coordinates, entry_type(wide)
+    edges = np.searchsorted(fiber, np.arange(matrix.shape[0] + 1)).astype(SEGMENT)
+    results = [Result("segments", edges, ["fiber"], segments, edges.strides)]
+    for name, column in (("coordinate", coordinate), ("value", matrix.values)):
+        kind, offset = (entry.fields or {})[name][:2]
+        place = entries, [entry.itemsize], offset
+        results.append(Result(f"{name}s", column.astype(kind), ["entry"], *place))
+    return results
 
 
 @dataclass(eq=False)
