@@ -42,11 +42,17 @@ class Simulator:
         library.soc_open.argtypes, library.soc_open.restype = (*[pointer] * 3, size), pointer
         library.soc_run.argtypes, library.soc_run.restype = (pointer, size, pointer), size
         library.soc_type.argtypes = (pointer, pointer, size)
-        library.soc_close.argtypes = (pointer,)
+        library.soc_close.argtypes = library.soc_engine_cycles.argtypes = (pointer,)
+        library.soc_engine_cycles.restype = size
         words = (ctypes.c_char * DDR3_BYTES).from_buffer(self.dram)
         self._arrays = (rom.ljust(ROM_BYTES, b"\0"), words, card)
         self._soc = library.soc_open(*self._arrays, len(card))
         self._printed, self._unread = ctypes.create_string_buffer(_SLICE_CYCLES), bytearray()
+
+    @property
+    def engine_cycles(self) -> int:
+        """Those of ``cycles`` that went to the engine's finished chains."""
+        return self._library.soc_engine_cycles(self._soc)
 
     def preload(self, path: Path) -> None:
         """Puts a file at the start of the DRAM, as the BIOS would."""

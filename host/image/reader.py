@@ -8,11 +8,13 @@ from .file import crc_of
 from .format import HEADER
 
 
-def data_crc(path: StrPath) -> int:
-    """The CRC of what the file holds between its header and its table, whatever the header says."""
+def data_crc(path: StrPath, start: int = 0) -> int:
+    """The CRC of what lies between the header at ``start`` and its table, whatever either says."""
     try:
         with open(path, "rb") as file:
+            file.seek(start)
             table = HEADER.decode(file.read(HEADER.size).ljust(HEADER.size, b"\0"))["table"]
-            return crc_of(file, range(HEADER.size, min(table, os.fstat(file.fileno()).st_size)))
+            end = min(start + table, os.fstat(file.fileno()).st_size)
+            return crc_of(file, range(start + HEADER.size, end))
     except OSError as error:
         raise InputError(f"cannot read {path}: {(error.strerror or str(error)).lower()}") from error

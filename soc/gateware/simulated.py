@@ -6,7 +6,7 @@ from typing import Any
 from litex.build.generic_platform import GenericPlatform, Pins, Subsignal
 from litex.gen.fhdl.verilog import convert
 from litex.soc.cores.spi import SPIMaster
-from migen import ClockDomain, Signal
+from migen import ClockDomain, If, Signal
 
 from ...base.files import write_files
 from ...verif.sim.litedram_system import ModelledPhy
@@ -29,9 +29,21 @@ class SimulatedSoC(ChatSoC):
         super().__init__(GenericPlatform("simulated", ports, name="simulated"), hertz, "sim")
         self.phy = ModelledPhy(hertz)
         self.add_parts(self.phy, self.platform.request("card"))
+        self.engine_cycles = self._count_engine_cycles()
         # The BIOS would test 2 MiB, which is a tenth of a second on the board and minutes here.
         self.add_constant("MEMTEST_DATA_SIZE", 4096)
         self.add_constant("MEMTEST_ADDR_SIZE", 1024)
+
+    def _count_engine_cycles(self) -> Signal:
+        """The length of all chains so far: from the last write of a register to the interrupt."""
+        total, since = Signal(64, name_override="engine_cycles"), Signal(64)
+        done, was_done = self.engine.ev.done.trigger, Signal()
+        self.sync += [
+            was_done.eq(done),
+            If(self.engine.registers.w.valid, since.eq(0)).Else(since.eq(since + 1)),
+            If(done & ~was_done, total.eq(total + since)),
+        ]
+        return total
 
     def build(self, *, build_dir: str, build_name: str, **_: Any) -> None:
         """LiteX's ``Builder`` calls this for the Verilog."""
@@ -41,7 +53,7 @@ class SimulatedSoC(ChatSoC):
         fragment.specials -= {self.rom.mem, port, *self.phy.arrays}
         fragment.sync["sys"].append(address.eq(port.adr))
         fragment.comb.append(port.dat_r.eq(word))
-        pins = {self.cd_sys.clk, self.cd_sys.rst, address, word, *self.phy.pins}
+        pins = {self.cd_sys.clk, self.cd_sys.rst, address, word, self.engine_cycles, *self.phy.pins}
         pins |= self.platform.constraint_manager.get_io_signals()
         # A process for each signal has no false loops, which Verilator would have to iterate.
         output = convert(fragment, pins, build_name, self.platform, regular_comb=False)

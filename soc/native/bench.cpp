@@ -54,6 +54,8 @@ EXPORT Soc* soc_open(const uint32_t* rom, uint8_t* dram, const uint8_t* card, si
 
 EXPORT void soc_close(Soc* soc) { delete soc; }
 
+EXPORT size_t soc_engine_cycles(Soc* soc) { return soc->top.engine_cycles; }
+
 EXPORT void soc_type(Soc* soc, const uint8_t* bytes, size_t count) {
     soc->typed.insert(soc->typed.end(), bytes, bytes + count);
 }
