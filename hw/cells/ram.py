@@ -1,25 +1,20 @@
 """The one RAM of the design: a leaf that a macro may replace."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, ClassVar
 
 from amaranth import Module, Shape, Signal
 from amaranth.lib.memory import Memory
-from amaranth.lib.wiring import In, Out
+from amaranth.lib.wiring import In, Member, Out
 
 from .leaf import Leaf
 
 
-def fills_block_ram(width: int, depth: int) -> bool:
-    return depth >= 32 and width * depth >= 2048
+class RamLeaf(Leaf):
+    """What every RAM has: one write port and one read port.
 
-
-class Ram(Leaf):
-    """Stores words behind one write port and one read port. A write and a read a cycle.
-
-    ``read_data`` follows ``read_address`` by one cycle, and holds while ``read`` is low. Every
-    word starts as zero. A word that is read in the cycle of its write is undefined, which spares
-    the bypass logic that Yosys would otherwise put round every block RAM. Tools put a wide and
-    shallow RAM in LUTs, so a large one asks for block RAM by name, as does one with ``block``.
+    Tools put a wide and shallow RAM in LUTs, so a large one asks for block RAM by name, as does
+    one with ``block``.
     """
 
     write: Signal
@@ -29,8 +24,11 @@ class Ram(Leaf):
     read_address: Signal
     read_data: Signal
 
+    further_members: ClassVar[Mapping[str, Member]] = {}
+
     def __init__(self, shape: Any, depth: int, *, block: bool = False) -> None:
-        self.depth, self.block = depth, block or fills_block_ram(Shape.cast(shape).width, depth)
+        self.depth = depth
+        self.block = block or (depth >= 32 and Shape.cast(shape).width * depth >= 2048)
         super().__init__(
             {
                 "write": In(1),
@@ -38,9 +36,19 @@ class Ram(Leaf):
                 "write_data": In(shape),
                 "read": In(1, init=1),
                 "read_address": In(range(depth)),
+                **self.further_members,
                 "read_data": Out(shape),
             }
         )
+
+
+class Ram(RamLeaf):
+    """Stores words. A write and a read a cycle.
+
+    ``read_data`` follows ``read_address`` by one cycle, and holds while ``read`` is low. Every
+    word starts as zero. A word that is read in the cycle of its write is undefined, which spares
+    the bypass logic that Yosys would otherwise put round every block RAM.
+    """
 
     def portable(self) -> Module:
         m = Module()

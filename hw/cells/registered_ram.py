@@ -1,16 +1,15 @@
 """A RAM with an output register: a leaf that a device family may replace."""
 
-from typing import Any
+from typing import Any, ClassVar
 
-from amaranth import Module, Mux, Shape, Signal
-from amaranth.lib.wiring import In, Out
+from amaranth import Module, Mux, Signal
+from amaranth.lib.wiring import In
 
-from .leaf import Leaf
 from .pipeline import stage
-from .ram import Ram, fills_block_ram
+from .ram import Ram, RamLeaf
 
 
-class RegisteredRam(Leaf):
+class RegisteredRam(RamLeaf):
     """A RAM whose output has a register. A write and a read a cycle.
 
     ``read_data`` follows ``read_address`` by two cycles. The RAM's own stage holds while ``read``
@@ -18,27 +17,9 @@ class RegisteredRam(Leaf):
     ``Ram``.
     """
 
-    write: Signal
-    write_address: Signal
-    write_data: Signal
-    read_address: Signal
-    read: Signal
     load: Signal
-    read_data: Signal
 
-    def __init__(self, shape: Any, depth: int, *, block: bool = False) -> None:
-        self.depth, self.block = depth, block or fills_block_ram(Shape.cast(shape).width, depth)
-        super().__init__(
-            {
-                "write": In(1),
-                "write_address": In(range(depth)),
-                "write_data": In(shape),
-                "read_address": In(range(depth)),
-                "read": In(1, init=1),
-                "load": In(1, init=1),
-                "read_data": Out(shape),
-            }
-        )
+    further_members: ClassVar = {"load": In(1, init=1)}
 
     def portable(self) -> Module:
         m = Module()
