@@ -29,6 +29,8 @@ class Trial:
     kept: np.ndarray = field(repr=False)
     tiling: Tiling
     corrected: Corrected
+    w: np.ndarray | None = field(repr=False)
+    """Given with compressed weights."""
     measured: dict[str, int]
 
     def predicted(self, with_data: bool) -> dict[str, int]:
@@ -40,6 +42,7 @@ class Trial:
             tiling=self.tiling,
             memory=self.memory,
             corrected=self.corrected,
+            w=self.w,
         ).counters
 
     def error(self, with_data: bool, counter: str = "cycles") -> float:
@@ -119,13 +122,19 @@ def run_trial(
     elif config.has_codec and keep != Dense() and rng.random() < 0.3:
         fits = isinstance(keep, TopN) and keep.n * config.m <= config.n * keep.m
         storage = Storage(rng.integers(1 if fits else 2, 4))
+    if storage == Storage.COMPRESSED and rng.random() < 0.7:
+        keep, x = Threshold(0), x * (rng.random(x.shape) < 10 ** rng.uniform(-3, 0))
+        density = np.count_nonzero(x) / x.size
+    form = "compressed" if config.has_sparse_weights and rng.random() < 0.6 else "dense"
+    if form == "compressed":
+        w = w * (rng.random(w.shape) < rng.uniform(0.02, 0.6))
     corrections = Corrections(
         channel_factor=rng.integers(1, 2, inputs) if corrected.channels else None,
         token_mean=corrected.mean,
         variance_limit=8192 if corrected.variance else None,
     )
     ones, requantised = np.ones(outputs, int), rng.random() < 0.25 and not config.sums_only
-    weights = driver.load_weights(w, tokens=tokens, density=density)
+    weights = driver.load_weights(w, form, tokens=tokens, density=density)
     run = driver.linear(
         x,
         weights,
@@ -144,6 +153,7 @@ def run_trial(
         storage=storage,
         requantised=requantised,
         row_sums=corrected.mean,
+        fibers=weights.format.cost,
         panel_slots=weights.format.panel_slots,
         memory=weights.memory,
     )
@@ -155,6 +165,7 @@ def run_trial(
         kept=kept,
         tiling=run.tiling,
         corrected=corrected,
+        w=w if form == "compressed" else None,
         measured=asdict(run.counters),
     )
 

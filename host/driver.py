@@ -85,17 +85,21 @@ class Driver:
         self.device.write_memory(self.arena.locate(buffer), data)
 
     def load_weights(
-        self, w: Matrix, weight_format: str = "dense", *, tokens: int = 1, density: float = 1.0
+        self,
+        w: Matrix,
+        weight_format: str = "dense",
+        *,
+        tokens: int = 1,
+        density: float = 1.0,
+        storage: str = "dense",
     ) -> Weights:
         """Stores ``w``, ``[outputs, inputs]``, for any number of later jobs.
 
         The format is ``dense``, ``compressed``, or ``auto``: whichever costs less in a job of
-        ``tokens`` tokens that keeps the share ``density`` of its activations. A ``GradedMatrix``
-        is stored as planes, and each job on it then takes a ``grading``.
+        ``tokens`` tokens in ``storage`` that keeps the share ``density`` of its activations. A
+        ``GradedMatrix`` is stored as planes, and each job on it then takes a ``grading``.
         """
-        form = choose_format(
-            w, self.config, weight_format, Use(tokens, density, self.memory_timing)
-        )
+        form = choose_format(w, self.config, weight_format, self._use(tokens, density, storage))
         return self._install_weights(w, form)
 
     def linear(
@@ -154,6 +158,9 @@ class Driver:
         segments, buffer = add_compression(program, rows, keep, tile_tokens, slots)
         counters, [payload] = self.run(program, buffer)
         return Compressed(segments, payload, tile_tokens, slots, counters)
+
+    def _use(self, tokens: int, density: float, storage: str) -> Use:
+        return Use(tokens, density, self.memory_timing, limits.check_storage(storage, self.config))
 
     def _install_weights(self, w: Matrix, form: WeightFormat) -> Weights:
         program = Program(self.config)

@@ -107,7 +107,7 @@ def add_layer(
     rung_fields = _add_rungs(program, weights, grading, name)
     gains = limits.needs_gains(keep, grading)
     tables = add_tables(program, corrections or Corrections(), tokens, weights, name, gains=gains)
-    density = _expected_density(x, keep)
+    density = _expected_density(x, keep, storage)
     work = Workload(
         tokens=tokens,
         inputs=weights.inputs,
@@ -231,8 +231,10 @@ def _add_packed(
     )
 
 
-def _expected_density(x: np.ndarray | Rows, keep: Keep) -> float:
+def _expected_density(x: np.ndarray | Rows, keep: Keep, storage: Storage) -> float:
     """The share of ``x`` that is likely to survive. It guides only the choice of tiling."""
+    if storage == Storage.COMPRESSED and keep != Dense() and isinstance(x, np.ndarray):
+        return np.count_nonzero(prune(x, keep)) / x.size
     if isinstance(keep, TopN):
         return keep.n / keep.m
     if isinstance(keep, Threshold) and isinstance(x, np.ndarray):

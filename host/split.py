@@ -83,12 +83,18 @@ class SplitDriver(Driver):
         return super().execute(linked)
 
     def load_weights(
-        self, w: Matrix, weight_format: str = "dense", *, tokens: int = 1, density: float = 1.0
+        self,
+        w: Matrix,
+        weight_format: str = "dense",
+        *,
+        tokens: int = 1,
+        density: float = 1.0,
+        storage: str = "dense",
     ) -> Weights:
         """Stores ``w`` if a quarter of the memory stays free, or else keeps it on the host."""
         if w.ndim != 2 or not w.size:
             limits.check_weights(w, self.config)
-        use = Use(tokens, density, self.memory_timing)
+        use = self._use(tokens, density, storage)
         plan = self._cuts(w, weight_format, use)
         _, form = plan.pieces[0]
         if len(plan.pieces) == 1 and plan.room - plan.size >= len(self.device.memory) // 4:

@@ -45,6 +45,8 @@ LARGEST_LEVEL = (1 << 32) - 1
 LARGEST_BLOCK = 32
 MAX_INPUTS = 32767
 """Of a graded matrix, so that the sum of an output's weights has 32 bits."""
+RING_SCALE = 2
+"""The ring of planes holds two bands of any strip, so one lands while the other is in use."""
 
 RUNGS = np.dtype([("levels", "<u4", PLANES), ("counts", "u1", PLANES), ("padding", "u1", 12)])
 """The record that tells a job how to grade. Every way of grading is a case of it."""
@@ -130,6 +132,7 @@ class GradedCost:
 
     strip_slots: int
     grade: float
+    ring_scale = RING_SCALE
 
     def fetch(self, config: Config, slots: Any, last: bool) -> Fetch:
         fiber = fiber_of(config, self.strip_slots)

@@ -20,6 +20,10 @@ RECURRENCE = 4
 COORDINATE_LIMIT = 1 << 16
 """Elements in a tile of compressed activations."""
 
+SEGMENT_CHUNKS = 3
+"""A strip of packed X reads where it begins, where it ends, and a closing mark."""
+
+_CLOSING_CYCLES = 24  # from the last coordinate of walked X to the end of its strip
 _BEAT_COST = 0.05  # in cycles: what saving a beat is worth while the bus is not the limit
 _MORE_BEATS, _FEWER_CYCLES = 1.1, 0.995
 _PORT_CYCLES = 6  # what the engine's port adds to the memory's latency
@@ -50,6 +54,11 @@ class FetchCost(Protocol):
         """The width that the weights are packed in, or None if any width serves."""
         ...
 
+    @property
+    def ring_scale(self) -> int:
+        """The words of its ring, as a multiple of ``Config.ring_words``."""
+        ...
+
     def fetch(self, config: Config, slots: Any, last: bool) -> Fetch:
         """For a strip of ``slots`` slots, which is the layer's ``last`` or not."""
         ...
@@ -58,6 +67,7 @@ class FetchCost(Protocol):
 @dataclass(frozen=True)
 class DenseCost:
     strip_slots = None
+    ring_scale = 1
 
     def fetch(self, config: Config, slots: Any, last: bool) -> Fetch:
         words = ceil_div(slots, config.rows_per_word)
@@ -71,6 +81,7 @@ class FiberCosts:
     strip_slots: int
     cycles: tuple[float, ...]
     beats: tuple[float, ...]
+    ring_scale = 1
 
     def fetch(self, config: Config, slots: Any, last: bool) -> Fetch:
         alike = slice(-1, None) if last else slice(max(1, len(self.cycles) - 1))
@@ -93,6 +104,12 @@ class Workload:
     panel_slots: int | None = None
     """The width of the panels that W is stored in, each of which takes a job."""
     memory: Memory = REFERENCE
+
+    @property
+    def walked(self) -> bool:
+        """Whether the engine visits only the stored activations of X, and none of its zeros."""
+        compressed = self.storage == Storage.COMPRESSED
+        return compressed and self.density < 1 and self.fibers == DenseCost()
 
 
 class _Pass(NamedTuple):
@@ -204,7 +221,7 @@ def _costs(config: Config, work: Workload, size: Any, width: Any) -> tuple[Any, 
     tiles, last_size = divmod(work.tokens - 1, size)  # tiles and strips omit the last
     strips, last_width = divmod(layout.layer_slots(config, work.outputs) - 1, width)
     last_outputs = work.outputs - strips * width * config.pes
-    half_the_ring = config.ring_words * config.beats_per_word / 2
+    half_the_ring = ring_words(config, work) * config.beats_per_word / 2
     half_the_ring *= _beat_cycles(config, work.memory)
 
     def tile(tokens: Any, head_start: Any) -> _Tile:
@@ -251,6 +268,10 @@ def _drain(config: Config, work: Workload, tokens: Any, slots: Any, outputs: Any
     return _Drain(11 + tables + tokens * np.maximum(run, alone), tables + tokens * (alone + turns))
 
 
+def ring_words(config: Config, work: Workload) -> int:
+    return config.ring_words * work.fibers.ring_scale
+
+
 def _round_trip(work: Workload) -> int:
     return work.memory.latency + _PORT_CYCLES
 
@@ -288,6 +309,9 @@ def _pass(config: Config, work: Workload, tokens: Any, slots: Any, last: bool) -
     bands = ceil_div(work.inputs, config.band)
     fetched = 1 - (1 - work.density) ** tokens
     fibers, chunks = work.inputs * fetched, tokens * bands
+    survivors = tokens * work.inputs * work.density
+    if work.walked:
+        chunks = SEGMENT_CHUNKS + survivors * (2 + config.act_bytes) / config.chunk_bytes
     bus = fibers * beats + chunks * config.chunk_bytes // config.beat_bytes
     bus = bus + bands * band_beats
     bursts = chunks + fibers * (1 + (beats - 1) / config.max_burst)
@@ -300,9 +324,11 @@ def _pass(config: Config, work: Workload, tokens: Any, slots: Any, last: bool) -
     lanes = lanes + (1 - work.density) * RECURRENCE  # the entry that ends a strip
     # The ring is freed a band at a time: what the next band cannot fetch ahead shows.
     band_words = min(work.inputs, config.band) * fetched * words
-    late = np.clip(2 - config.ring_words / np.maximum(band_words, 1), 0, 1)
+    late = np.clip(2 - ring_words(config, work) / np.maximum(band_words, 1), 0, 1)
     lanes = lanes + (tokens > 1) * late * (np.maximum(0, fetching - fibers * cycles) + 50 * bands)
     front = chunks * config.band * _cycles_an_element(config, work)
+    if work.walked:
+        front = RECURRENCE * survivors + _CLOSING_CYCLES
     segment = (work.storage != Storage.DENSE) * 2 * _round_trip(work)  # to find the tile's start
     front = front + segment
     return _Pass(np.maximum(lanes, 1.1 * front), fetching, bus)

@@ -21,7 +21,7 @@ GROUPS = {
     "output": ("output_stage", "packer"),
     "control": (),
     "selector": ("scorer", "selector"),
-    "codec": ("decoder", "encoder", "switch"),
+    "codec": ("decoder", "divider", "encoder", "switch"),
     "units": (
         *("corrections", "directory", "interleaver", "scatter", "algebra", "share"),
         *("grader", "locator", "plane_ring", "joiner"),

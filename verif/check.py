@@ -58,7 +58,9 @@ def check_selection(
     """The engine gets the selection's X and rule, and never its survivors."""
     x, keep, corrections = selection.x, selection.keep, selection.corrections
     assert isinstance(keep, Keep), "a job has one threshold"
-    weights = driver.load_weights(w, weight_format, tokens=len(x), density=selection.density)
+    weights = driver.load_weights(
+        w, weight_format, tokens=len(x), density=selection.density, storage=storage
+    )
     run = driver.linear(
         x,
         weights,

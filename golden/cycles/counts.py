@@ -3,38 +3,37 @@
 import numpy as np
 
 from ...spec.descriptor import DESCRIPTOR_BYTES
+from ...spec.tiling import SEGMENT_CHUNKS
 from .shape import Shape
-
-_SEGMENT_CHUNKS = 3  # a strip of packed X reads where it begins, where it ends, and a closing mark
 
 
 def count_events(shape: Shape) -> dict[str, int]:
     config, work, survivors = shape.config, shape.work, shape.survivors
     tiles, strips, slots = len(shape.tile_tokens), len(shape.strip_slots), shape.strip_slots.sum()
-    kept = float(survivors.by_tile(survivors.kept).sum())
+    totals = shape.fibers.totals(survivors, shape.tile_tokens)
     pieces = work.tokens * shape.bands
 
     chunks = pieces
     if shape.packed:
         begin, end = shape.segments[:-1], shape.segments[1:]
         spans = -(-end // shape.chunk_atoms) - begin // shape.chunk_atoms
-        chunks = spans[end > begin].sum() + _SEGMENT_CHUNKS * tiles
+        chunks = spans[end > begin].sum() + SEGMENT_CHUNKS * tiles
     front = chunks * shape.chunk_beats + pieces * shape.token_beats
-    front += tiles * shape.bands * shape.channel_beats
+    front += tiles * shape.bands * (shape.channel_beats + shape.fibers.directory_beats)
     read = strips * front + tiles * slots * sum(shape.table_beats)
-    read += survivors.by_tile(survivors.fibers) @ shape.fibers.channel_beats(shape.tile_tokens)
-    read += shape.fibers.rung_beats
+    read += totals.beats + shape.fibers.rung_beats
 
     # A strip whose last activation is dropped ends with an entry that multiplies nothing.
-    markers = tiles - survivors.by_tile(survivors.closing).sum()
+    markers = strips * tiles - (0 if shape.walked else totals.closing)
+    scored = survivors.channel_kept.sum() + tiles if shape.walked else pieces * config.band
     counts = {
-        "macs": kept * work.outputs,
+        "macs": totals.macs,
         "bytes_read": DESCRIPTOR_BYTES + round(read) * config.beat_bytes,
         "bytes_written": _written_beats(shape) * config.beat_bytes,
-        "lane_rows": kept * slots,
+        "lane_rows": totals.rows,
         "drained_rows": work.tokens * slots,
-        "scored": strips * pieces * config.band,
-        "survivors": strips * (kept + markers),
+        "scored": strips * scored,
+        "survivors": totals.survivors + markers,
         "decoded": strips * shape.segments[-1] * shape.packed,
     }
     if not shape.linear:

@@ -20,6 +20,10 @@ UNPACK = 6
 """From a chunk's unpacking to the walker."""
 ATOMS_AHEAD = 14
 """Atoms that are unpacked ahead of the walker."""
+DIVIDE = 15
+"""What the divider adds to an activation of walked X."""
+CLOSE = 20
+"""From the last activation of walked X to the next strip's segment."""
 TABLE_GAP = 5
 TABLE_BANDS = 16
 TOKEN_RECORDS = 32

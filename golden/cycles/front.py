@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ...spec import layout
 from ...spec.descriptor import DESCRIPTOR_BYTES, Storage
+from ...spec.tiling import RECURRENCE
 from . import delays
 from .bus import Bus
 from .sample import Band, Pass
@@ -22,8 +23,8 @@ class Survivor(NamedTuple):
     """The fiber's number, if this survivor is the first to use that fiber."""
     releases: int | None
     """A position in the ring. The words before it are free once this survivor heads the queue."""
-    keep: bool
-    """False for the entry that only ends a strip."""
+    cycles: int
+    """That it keeps the lanes."""
 
 
 @dataclass
@@ -40,19 +41,21 @@ class _Buffer:
 
 
 def _addresses(shape: Shape, passes: list[Pass]) -> tuple[Iterator[int], ...]:
-    """Of each chunk of X, each band's channel entries and each token's record, as they are read."""
+    """Of each chunk of X, band's channel entries, token's record and band's directory, in turn."""
     places, config, size = shape.places, shape.config, shape.tiling.tile_tokens
     if not shape.work.memory.rows:
-        return (repeat(0),) * 3
+        return (repeat(0),) * 4
     bands = [(one.tile * size, band) for one in passes for band in one.bands]
     pieces = [(first + i, band.place) for first, band in bands for i in range(len(band.kept))]
     stride, step = layout.x_stride(config, shape.work.inputs), config.band * config.act_bytes
     dense = (places.x + (token * stride + at * step) // config.beat_bytes for token, at in pieces)
     x: Iterator[int] = count(places.x, shape.chunk_beats) if shape.packed else iter(dense)
+    entries = shape.fibers.directory_beats
     return (
         x,
         (places.channels + band.place * shape.channel_beats for _, band in bands),
         (places.records + token * shape.token_beats for token, _ in pieces),
+        (places.directory + (band.strip * shape.bands + band.place) * entries for _, band in bands),
     )
 
 
@@ -71,12 +74,15 @@ class Front:
             delays.FIRST_REQUEST, shape.places.descriptor, DESCRIPTOR_BYTES // config.beat_bytes
         )
         self._begun = landed + delays.FIRST_READS
-        x, channels, tokens = _addresses(shape, passes)
+        x, channels, tokens, directory = _addresses(shape, passes)
         self._x = _Buffer(delays.chunks_ahead(config), shape.chunk_beats, 2, x)
         self._channels = _Buffer(
             delays.TABLE_BANDS, shape.channel_beats, delays.TABLE_GAP, channels
         )
         self._tokens = _Buffer(delays.TOKEN_RECORDS, shape.token_beats, delays.TABLE_GAP, tokens)
+        self._directory = _Buffer(
+            delays.TABLE_BANDS, shape.fibers.directory_beats, delays.TABLE_GAP, directory
+        )
         self._located: list[float] = []  # for each pass of packed X, when its segment is known
         self._listed = shape.work.storage == Storage.COMPRESSED
         self._latency, self._line = delays.selection(config), delays.selector(config)
@@ -93,6 +99,7 @@ class Front:
         return [
             self._prefetch(self._tokens, pieces),
             self._prefetch(self._channels, len(bands)),
+            self._prefetch(self._directory, len(bands)),
             self._fetch_packed() if self._shape.packed else self._prefetch(self._x, pieces),
             self._walk(),
         ]
@@ -141,10 +148,11 @@ class Front:
         x.freed.append(max(loaded, needed - delays.ATOMS_AHEAD * self._shape.atom_cycles))
         self._time = max(needed, loaded + delays.UNPACK) - into
 
-    def _look_up(self, table: _Buffer) -> Stage:
+    def _look_up(self, table: _Buffer, into: float = 0) -> Stage:
+        """Holds the walker until a stage ``into`` cycles behind it has its next entries."""
         if table.beats:
             yield table.landed, len(table.freed)
-            self._time = max(self._time, table.landed[len(table.freed)] - 1)
+            self._time = max(self._time, table.landed[len(table.freed)] - 1 - into)
 
     def _walk(self) -> Stage:
         shape, config = self._shape, self._config
@@ -166,6 +174,7 @@ class Front:
         for band in one.bands:
             claimed: set[int] = set()
             yield from self._look_up(self._channels)
+            yield from self._look_up(self._directory, self._line)
             for kept in band.kept:
                 yield from self._look_up(self._tokens)
                 quick = shape.slow * min(size, max(0, size - slow))
@@ -180,30 +189,68 @@ class Front:
                     delay = self._latency + (offset + 1) * pace - 1
                     if shape.slow:  # the selector's line moves as its activations come
                         delay += (pace - 1) * min(self._line, slow - offset - 1)
-                    if (behind := self._entries - self._room) >= 0:
-                        yield self.started, behind
-                        self._time = max(self._time, self.started[behind] + delays.REFILL - delay)
-                    self._dispatch(self._time + delay, band, offset, claimed)
+                    yield from self._dispatch(delay, band, offset, claimed)
                 self._time, slow = self._time + cycles, slow - size
                 self._tokens.freed.append(self._time)
             self._channels.freed.append(self._time)
             passed = self._time + self._latency - 1
-            if band is one.bands[-1] and shape.linear and size - 1 not in band.kept[-1]:
-                self._queue(Survivor(passed, None, None, keep=False))
+            self._directory.freed.append(passed)
+            closes = size - 1 in band.kept[-1] and self._cycles(band, size - 1)
+            if band is one.bands[-1] and shape.linear and not closes:
+                self._queue(Survivor(passed, None, None, cycles=1))
             self.queued.append(passed)
 
-    def _dispatch(self, time: float, band: Band, offset: int, claimed: set[int]) -> None:
-        """The first survivor of a channel asks for its fiber."""
+    def _cycles(self, band: Band, offset: int) -> int:
+        return self._shape.fibers.cycles(band.index * self._config.band + offset, band.strip)
+
+    def _await_room(self, delay: float) -> Stage:
+        """Holds the walker until the queue has a place for what joins it ``delay`` cycles later."""
+        if (behind := self._entries - self._room) >= 0:
+            yield self.started, behind
+            self._time = max(self._time, self.started[behind] + delays.REFILL - delay)
+
+    def _dispatch(self, delay: float, band: Band, offset: int, claimed: set[int]) -> Stage:
+        """Queues a survivor, unless its fiber is empty. A channel's first asks for the fiber."""
+        if not (cycles := self._cycles(band, offset)):
+            return
+        yield from self._await_room(delay)
+        time, size = self._time + delay, self._config.band
         fiber, releases = None, self._word if len(band.kept) == 1 or not claimed else None
         if offset not in claimed:
             claimed.add(offset)
-            channel = band.place * self._config.band + offset
-            address, beats, words = self._shape.fibers.fetch(channel, band.strip, len(band.kept))
+            address, beats, words = self._shape.fibers.fetch(
+                band.index * size + offset, band.place * size + offset, band.strip, len(band.kept)
+            )
             fiber = len(self.wanted)
             self._word += words
             self.wanted.append((Read(time + delays.ASK, address, beats), self._word))
-        self._queue(Survivor(time, fiber, releases, keep=True))
+        self._queue(Survivor(time, fiber, releases, cycles))
 
     def _queue(self, survivor: Survivor) -> None:
         self.queued.append(survivor)
         self._entries += 1
+
+
+class WalkedFront(Front):
+    """Only the stored activations pass, one in four cycles, and then the end of the strip."""
+
+    def _walk_pass(self, one: Pass) -> Stage:
+        chunks, latency = self._chunks(one), self._latency + delays.DIVIDE
+        for band in one.bands:
+            claimed: set[int] = set()
+            for kept in band.kept:
+                due = next(chunks)
+                for turn, offset in enumerate(kept):
+                    for _ in range(
+                        ceil(due * (turn + 1) / len(kept)) - ceil(due * turn / len(kept))
+                    ):
+                        yield from self._unpack()
+                    self._time += RECURRENCE
+                    yield from self._dispatch(latency, band, offset, claimed)
+            if band is one.bands[-1]:
+                yield from self._unpack()
+                self._time += RECURRENCE
+                yield from self._await_room(latency)
+                self._queue(Survivor(self._time + latency, None, None, cycles=1))
+            self.queued.append(self._time + latency)
+        self._time += delays.CLOSE

@@ -14,7 +14,7 @@ from ...spec.graded import PLANES, UNIT, GradedCost
 from ...spec.job import Tiling
 from ...spec.keep import Keep, TopN
 from ...spec.memory import Memory
-from ...spec.tiling import DenseCost, Workload, choose_tiling, panel_jobs
+from ...spec.tiling import FiberCosts, Workload, choose_tiling, panel_jobs
 from . import delays
 from .bus import Bus
 from .counts import count_events
@@ -40,22 +40,30 @@ def predict(
     *,
     keep: Keep | None = None,
     kept: np.ndarray | None = None,
+    first_share: float | None = None,
     tiling: Tiling | None = None,
     memory: Memory | None = None,
     corrected: Corrected | None = None,
     grade: float | None = None,
+    w: np.ndarray | None = None,
 ) -> Prediction:
-    """What the engine's counters will read after a layer with dense or graded weights.
+    """What the engine's counters will read after a layer.
 
     ``kept``, ``[tokens, inputs]``, is non-zero at each survivor, and makes every count but the
     cycles exact. Without it no activation is taken to be zero, and each token keeps channels at
-    random: by ``keep`` if that is n:m, and otherwise ``work.density`` of them. ``tiling`` is by
-    default the one that the driver chooses for ``work.memory``, and ``memory`` is by default that
-    memory too. With a ``GradedCost`` as ``work.fibers``, ``grade`` is the planes that a survivor
-    earns on average.
+    random: by ``keep`` if that is n:m, and otherwise ``work.density`` of them on average. A text's
+    first token is unlike the others, and ``first_share`` is what it keeps.
+
+    ``tiling`` is by default the one that the driver chooses for ``work.memory``, and ``memory`` is
+    by default that memory too. With a ``GradedCost`` as ``work.fibers``, ``grade`` is the planes
+    that a survivor earns on average. With ``FiberCosts``, ``w`` is non-zero at each stored weight.
+    It is ``[outputs, inputs]``, or has fewer channels, which then stand for the others too.
     """
     corrected = corrected or Corrected()
-    _check(config, work, keep, corrected, grade)
+    _check(config, work, keep, corrected)
+    _check_weights(config, work, grade, w)
+    if first_share is not None and (isinstance(keep, TopN) or not 0 <= first_share <= 1):
+        raise InputError("the first token's share is from 0 to 1, and does not go with n:m")
     tiling = tiling or choose_tiling(config, work)
     tiling = Tiling(min(tiling.tile_tokens, work.tokens), tiling.strip_slots)
     widest = min(tiling.strip_slots, layout.layer_slots(config, work.outputs))
@@ -65,9 +73,9 @@ def predict(
         raise InputError(f"this build has no room for {tiling}")
 
     memory = memory or work.memory
-    shaped = partial(Shape, config, keep=keep, kept=kept, layer_outputs=work.outputs, grade=grade)
+    shaped = partial(Shape, config, keep=keep, kept=kept, first_share=first_share, grade=grade, w=w)
     shapes = {
-        shaped(job, tiling, corrected): n
+        shaped(job, tiling, corrected, layer_outputs=work.outputs): n
         for job, n in panel_jobs(config, replace(work, memory=memory))
     }
     tokens = Workload(tokens=work.tokens, inputs=work.inputs, outputs=1, density=0, memory=memory)
@@ -82,21 +90,26 @@ def predict(
     return Prediction(tiling, dict(counters))
 
 
-def _check(
-    config: Config, work: Workload, keep: Keep | None, corrected: Corrected, grade: float | None
+def _check_weights(
+    config: Config, work: Workload, grade: float | None, w: np.ndarray | None
 ) -> None:
+    if isinstance(work.fibers, GradedCost) != (grade is not None):
+        raise InputError("graded weights need a mean grade, and other weights take none")
+    if grade is not None and not (config.has_graded_weights and 1 <= grade <= PLANES):
+        raise InputError(f"a mean grade is from 1 to {PLANES}, on a build --with {UNIT}")
+    if isinstance(work.fibers, FiberCosts) != (w is not None):
+        raise InputError("compressed weights need w, and other weights take none")
+    if w is not None and not config.has_sparse_weights:
+        raise InputError("this build has no sparse-weights unit: add --with sparse-weights")
+
+
+def _check(config: Config, work: Workload, keep: Keep | None, corrected: Corrected) -> None:
     limits = {"tokens": MAX_TOKENS, "inputs": config.max_inputs, "outputs": config.max_outputs}
     for name, limit in limits.items():
         if not 1 <= (size := getattr(work, name)) <= limit:
             raise InputError(f"a job of this build has 1 to {limit:,} {name}, not {size:,}")
     if not 0 <= work.density <= 1:
         raise InputError(f"a density of {work.density}: it must be from 0 to 1")
-    if isinstance(work.fibers, GradedCost) != (grade is not None):
-        raise InputError("graded weights need a mean grade, and other weights take none")
-    if grade is not None and not (config.has_graded_weights and 1 <= grade <= PLANES):
-        raise InputError(f"a mean grade is from 1 to {PLANES}, on a build --with {UNIT}")
-    if grade is None and work.fibers != DenseCost():
-        raise InputError("the cycle model does not cover compressed weights: simulate this job")
     if config.dense_only and work.density < 1:
         raise InputError("a --dense-only build runs only dense")
     if isinstance(keep, TopN) and keep.m > config.m:

@@ -12,7 +12,6 @@ from math import ceil
 
 import numpy as np
 
-from ...spec.tiling import RECURRENCE
 from . import delays
 from .bus import Bus
 from .shape import Shape
@@ -54,14 +53,17 @@ def sample_passes(shape: Shape, bus: Bus) -> list[Pass]:
     drain = _longest_drain(shape, bus)
     ahead = config.survivor_depth + config.activation_depth * band_events / shape.tile_tokens[0]
     sample = partial(_sample, ahead)
+    # A tile of walked X lasts at least its drain, and none of its bands is left out.
+    tile_costs = np.maximum(survivors.by_tile(whole), drain * shape.walked)
     # A pass waits for the drain of the last but one, so that pace takes two passes to show.
-    tiles = sample(survivors.by_tile(whole), pass_events * strips, 1 + (strips == 1), 1)
+    tiles = sample(tile_costs, pass_events * strips, 1 + (strips == 1), 1)
     passes = []
     for tile, tile_weight, _ in tiles:
         for strip, strip_weight, alike in sample(np.ones(strips), pass_events, 2, 1):
             costs = (last if strip == strips - 1 else whole)[survivors.kinds[tile]]
             # No band is left out until the pass before has drained.
             draining = int(np.searchsorted(costs.cumsum(), drain)) + 2
+            draining = shape.bands if shape.walked else draining
             bands = [
                 Band(
                     index,
@@ -104,9 +106,9 @@ def _least_cycles(shape: Shape, bus: Bus, strip: int) -> np.ndarray:
     survivors = shape.survivors
     tokens = np.zeros(len(survivors.kept), int)
     tokens[survivors.kinds] = shape.tile_tokens
-    fiber = shape.fibers.mean_beats(tokens, strip)[:, None] * bus.beat_cycles
+    fiber = shape.fibers.mean_beats(tokens, strip) * bus.beat_cycles
     fiber = np.maximum(fiber, bus.latency / bus.reads_in_flight)
-    lanes = survivors.kept * max(shape.strip_slots[strip], RECURRENCE)
+    lanes = survivors.kept * shape.fibers.mean_cycles(strip)
     front = shape.decoding(tokens[:, None], survivors.kept)
     return np.maximum(np.maximum(lanes, front), survivors.fibers * fiber)
 

@@ -3,10 +3,10 @@
 from collections import deque
 from math import inf
 
-from ...spec.tiling import RECURRENCE
+from ...spec.tiling import RECURRENCE, ring_words
 from . import delays
 from .bus import Bus
-from .front import Front, Survivor
+from .front import Front, Survivor, WalkedFront
 from .sample import Band, Pass, sample_passes
 from .shape import Shape
 from .stages import Read, Stage, Turn, solve
@@ -20,7 +20,7 @@ class _Job:
     def __init__(self, shape: Shape, bus: Bus) -> None:
         self._shape, self._config, self._bus = shape, shape.config, bus
         self._passes = sample_passes(shape, bus)
-        self._front = Front(shape, bus, self._passes)
+        self._front = (WalkedFront if shape.walked else Front)(shape, bus, self._passes)
         self._band_ended = self._pass_ended = self._left_out = 0.0
 
     def cycles(self) -> float:
@@ -57,7 +57,8 @@ class _Layer(_Job):
         return [self._feed(), *self._front.stages(), self._fetch_fibers()]
 
     def _fetch_fibers(self) -> Stage:
-        wanted, released, ring = self._front.wanted, self._released, self._config.ring_words
+        wanted, released = self._front.wanted, self._released
+        ring = ring_words(self._config, self._shape.work)
         accepted, free, releases = -inf, 0, 0
         while True:
             yield wanted, len(self._landed)
@@ -76,7 +77,6 @@ class _Layer(_Job):
         queued, steals, taken = self._front.queued, self._steals, 0
         free = last = 0.0  # when the next survivor may start, and the last multiply so far
         for one in self._passes:
-            slots = int(self._shape.strip_slots[one.strip])
             free = max(free, self._drained[-2] + delays.HAND_BACK)
             for band in one.bands:
                 while True:
@@ -93,11 +93,10 @@ class _Layer(_Job):
                         yield self._landed, entry.fiber
                         start = max(start, self._landed[entry.fiber] + delays.LAND)
                     self._front.started.append(start)
-                    rows = slots if entry.keep else 1
-                    free = start + max(rows, RECURRENCE)
+                    free = start + max(entry.cycles, RECURRENCE)
                     while steals and steals[0] < free:
                         free += steals.popleft() >= start
-                    last = free - max(0, RECURRENCE - rows)
+                    last = free - max(0, RECURRENCE - entry.cycles)
                 self._end_band(one, band, max(free, entry))
             yield from self._settle()
             yield from self._drain(one, last)

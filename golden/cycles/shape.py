@@ -10,9 +10,9 @@ from ...spec import layout
 from ...spec.config import Config, ceil_div, log2, round_up
 from ...spec.descriptor import DESCRIPTOR_BYTES, Storage
 from ...spec.job import Tiling
-from ...spec.keep import Keep, TopN
-from ...spec.tiling import COORDINATE_LIMIT, Workload
-from .fibers import DenseFibers, GradedFibers
+from ...spec.keep import Dense, Keep, TopN
+from ...spec.tiling import COORDINATE_LIMIT, RECURRENCE, DenseCost, Workload
+from .fibers import CompressedFibers, DenseFibers, Fibers, GradedFibers
 from .survivors import Expected, Known, Survivors
 
 
@@ -33,6 +33,7 @@ class Corrected:
 class Places(NamedTuple):
     """Where a job's buffers start. The weights start at 0."""
 
+    directory: int = 0
     row_sums: int = 0
     channels: int = 0
     records: int = 0
@@ -46,7 +47,8 @@ class Shape:
     """A job that is not ``linear`` finds a statistic of each token, and keeps no activation.
 
     ``layer_outputs`` are those of all the panels, if the job is one of several. ``grade`` is
-    given for graded weights: the planes that a survivor earns on average.
+    given for graded weights: the planes that a survivor earns on average. ``w`` is given for
+    compressed weights.
     """
 
     def __init__(
@@ -58,14 +60,16 @@ class Shape:
         *,
         keep: Keep | None = None,
         kept: np.ndarray | None = None,
+        first_share: float | None = None,
         linear: bool = True,
         layer_outputs: int | None = None,
         grade: float | None = None,
+        w: np.ndarray | None = None,
     ) -> None:
         self.config, self.work, self.tiling, self.linear = config, work, tiling, linear
         rule, cut = keep if isinstance(keep, TopN) else None, (tiling.tile_tokens, config.band)
         self.survivors: Survivors = (
-            Expected(rule, work, *cut) if kept is None else Known(kept, work, *cut)
+            Expected(rule, work, *cut, first_share) if kept is None else Known(kept, work, *cut)
         )
         self.tile_tokens = _cut(work.tokens, tiling.tile_tokens)
         self.strip_slots = _cut(layout.layer_slots(config, work.outputs), tiling.strip_slots)
@@ -73,11 +77,11 @@ class Shape:
         self.bands = ceil_div(work.inputs, config.band)
 
         layer_outputs = layer_outputs or work.outputs
-        self.fibers = (
-            DenseFibers(config, work, self.strip_slots, layer_outputs)
-            if grade is None
-            else GradedFibers(config, work, self.strip_slots, grade)
-        )
+        self.fibers: Fibers = DenseFibers(config, work, self.strip_slots, layer_outputs)
+        if grade is not None:
+            self.fibers = GradedFibers(config, work, self.strip_slots, grade)
+        elif w is not None:
+            self.fibers = CompressedFibers(config, work, self.strip_slots, w)
         self.chunk_beats = config.chunk_bytes // config.beat_bytes
         self.chunk_atoms = config.chunk_bytes // config.act_bytes
         self.channel_beats = corrected.channels * ceil_div(
@@ -98,6 +102,10 @@ class Shape:
         ]
 
         self.packed = work.storage != Storage.DENSE
+        pruned = work.density < 1 if keep is None else keep != Dense()
+        plain = work.fibers == DenseCost() and corrected == Corrected() and not work.row_sums
+        self.walked = work.storage == Storage.COMPRESSED and pruned and plain
+        """Only the survivors pass the walker."""
         coded = work.storage == Storage.STRUCTURED and config.metadata != "bitmask"
         self.slow = coded or work.storage == Storage.COMPRESSED
         """The decoder takes two cycles for each channel."""
@@ -119,6 +127,7 @@ class Shape:
         config, work = self.config, self.work
         sizes = (
             self.fibers.stored_bytes,
+            len(self.strip_slots) * self.bands * self.fibers.directory_beats * config.beat_bytes,
             config.has_corrections * outputs * layout.ROW_SUM.itemsize,
             self.bands * self.channel_beats * config.beat_bytes,
             work.tokens * self.token_beats * config.beat_bytes,
@@ -140,6 +149,8 @@ class Shape:
 
     def decoding(self, pieces: Any, kept: Any) -> Any:
         """Cycles in which ``pieces`` bands with ``kept`` survivors pass the walker at best."""
+        if self.walked:
+            return RECURRENCE * kept
         return pieces * self.config.band * (1 + self.slow) + self._metadata(pieces, kept)
 
     def _metadata(self, pieces: Any, kept: Any) -> Any:

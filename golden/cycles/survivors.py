@@ -19,6 +19,10 @@ class Survivors:
     """``[kinds, bands]``: channels that any token of the tile keeps."""
     closing: np.ndarray
     """``[kinds]``: how likely it is that a strip's last activation survives."""
+    channel_kept: np.ndarray
+    """``[padded channels]``: the survivors of all tokens."""
+    channel_fibers: np.ndarray
+    """``[padded channels]``: the tiles in which any token keeps it."""
 
     def mask(self, tile: int, band: int) -> np.ndarray:
         """Bool ``[tokens of the tile, channels of the band]``."""
@@ -37,7 +41,9 @@ class Known(Survivors):
         starts = np.arange(0, work.tokens, tile_tokens)
         self.kinds = np.arange(len(starts))
         self.kept = np.add.reduceat(self._masks.sum(axis=2), starts)
-        self.fibers = np.logical_or.reduceat(self._masks, starts).sum(axis=2)
+        wanted = np.logical_or.reduceat(self._masks, starts)
+        self.fibers = wanted.sum(axis=2)
+        self.channel_kept, self.channel_fibers = padded.sum(axis=0), wanted.sum(axis=0).ravel()
         self.closing = padded[np.append(starts[1:], work.tokens) - 1, -1]
 
     def mask(self, tile: int, band: int) -> np.ndarray:
@@ -45,28 +51,51 @@ class Known(Survivors):
 
 
 class Expected(Survivors):
-    """The survivors to expect if no activation is zero, and tokens choose channels at random."""
+    """The survivors to expect if no activation is zero, and tokens choose channels at random.
 
-    def __init__(self, rule: TopN | None, work: Workload, tile_tokens: int, band: int) -> None:
-        chance = np.zeros(round_up(work.inputs, band))
-        chance[: work.inputs] = rule.n / rule.m if rule else work.density
+    With no ``rule``, the first token may keep a share of its own, ``first``. The others then keep
+    what makes the mean ``work.density``.
+    """
+
+    def __init__(
+        self, rule: TopN | None, work: Workload, tile_tokens: int, band: int, first: float | None
+    ) -> None:
+        share = rule.n / rule.m if rule else work.density
+        if first is not None:
+            share = min(1, max(0, (share * work.tokens - first) / max(1, work.tokens - 1)))
+        real = np.arange(round_up(work.inputs, band)) < work.inputs
+        chance = share * real
         if rule and (short := work.inputs % rule.m):
             chance[work.inputs - short : work.inputs] = min(1, rule.n / short)
-        self._rule, self._chance = rule, chance.reshape(-1, band)
-        self._sizes = np.array([tile_tokens, (work.tokens - 1) % tile_tokens + 1])
+        opening = chance if first is None else first * real
+        self._rule, self._real = rule, real.reshape(-1, band)
+        self._opening = None if first is None else opening.reshape(-1, band).sum(axis=1)
+
+        # The kinds are a tile in the middle, the last and the first.
+        self._sizes = np.array([tile_tokens, (work.tokens - 1) % tile_tokens + 1, tile_tokens])
         self.kinds = np.zeros(ceil_div(work.tokens, tile_tokens), int)
-        self.kinds[-1] = 1
-        self.kept = np.outer(self._sizes, self._chance.sum(axis=1))
-        self.fibers = (1 - (1 - self._chance) ** self._sizes[:, None, None]).sum(axis=2)
-        self.closing = np.full(2, chance[-1])
+        self.kinds[-1], self.kinds[0] = 1, 2
+        leading, others = np.array([chance, chance, opening]), self._sizes[:, None] - 1
+        kept, wanted = leading + others * chance, 1 - (1 - leading) * (1 - chance) ** others
+        self.kept, self.fibers = (each.reshape(3, -1, band).sum(axis=2) for each in (kept, wanted))
+        tiles = np.bincount(self.kinds)
+        self.channel_kept, self.channel_fibers = tiles @ kept, tiles @ wanted
+        self.closing = np.where(self._sizes == 1, leading[:, -1], chance[-1])
         self._random, self._owed = np.random.default_rng(0), 0.5
 
     def mask(self, tile: int, band: int) -> np.ndarray:
-        kind, real = self.kinds[tile], self._chance[band] > 0
-        draws = self._random.random((self._sizes[kind], len(real))) - real
+        kind, real = self.kinds[tile], self._real[band]
+        tokens, kept = self._sizes[kind], self.kept[kind, band]
+        if tile or self._opening is None:
+            return self._draw(tokens, kept, real)
+        first = self._opening[band]
+        return np.vstack([self._draw(1, first, real), self._draw(tokens - 1, kept - first, real)])
+
+    def _draw(self, tokens: int, kept: float, real: np.ndarray) -> np.ndarray:
+        draws = self._random.random((tokens, len(real))) - real
         if self._rule:
             count, blocks = self._rule.n, draws.reshape(-1, self._rule.m)
         else:
-            count, self._owed = divmod(self._owed + self.kept[kind, band], 1)
-            blocks = draws.reshape(1, -1)
+            count, self._owed = divmod(self._owed + kept, 1)
+            blocks = draws.reshape(1, draws.size)
         return (blocks.argsort().argsort() < count).reshape(draws.shape) & real

@@ -8,6 +8,7 @@ import numpy as np
 
 from ...golden.graded import GradedMatrix
 from ...spec.config import Config
+from ...spec.descriptor import Storage
 from ...spec.memory import REFERENCE, Memory
 from ...spec.tiling import FetchCost, Workload
 
@@ -22,6 +23,7 @@ class Use(NamedTuple):
     density: float = 1.0
     """The share of the activations that survive."""
     memory: Memory = REFERENCE
+    storage: Storage = Storage.DENSE
 
     def workload(self, outputs: int, inputs: int) -> Workload:
         return Workload(
@@ -29,6 +31,7 @@ class Use(NamedTuple):
             inputs=inputs,
             outputs=outputs,
             density=self.density,
+            storage=self.storage,
             memory=self.memory,
         )
 

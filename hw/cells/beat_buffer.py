@@ -15,7 +15,8 @@ class BeatBuffer(wiring.Component):
     """Stores beats one after another, round and round, and reads any item each cycle.
 
     A word is a beat or an item, whichever is wider, and the wider is a whole number of the other.
-    ``item`` follows ``index`` by ``latency`` cycles. ``written`` counts whole words.
+    ``item`` follows ``index`` by ``latency`` cycles. ``written`` counts whole words, and wraps
+    after ``laps`` rounds.
     """
 
     write: Signal
@@ -24,7 +25,7 @@ class BeatBuffer(wiring.Component):
     index: Signal
     item: Signal
 
-    def __init__(self, *, beat_bits: int, item_bits: int, words: int) -> None:
+    def __init__(self, *, beat_bits: int, item_bits: int, words: int, laps: int = 2) -> None:
         self._words = words
         self._banks = max(1, item_bits // beat_bits)
         self._select_bits = log2(max(1, beat_bits // item_bits))
@@ -33,7 +34,7 @@ class BeatBuffer(wiring.Component):
             {
                 "write": In(1),
                 "beat": In(beat_bits),
-                "written": Out(range(2 * words)),
+                "written": Out(range(laps * words)),
                 "index": In(range(words << self._select_bits)),
                 "item": Out(item_bits),
             }

@@ -2,11 +2,11 @@
 
 ::
 
-    activation_reader ► decoder ► walker ► scorer ► selector ► locate ► dispatcher
-                                                             ┌── survivors ─┴─ fibers ─┐
-                                           encoder ◄────── switch                fiber_fetcher
-                                              │              ▼                         ▼
-                                              │            feeder ◄───── unpack ◄── memory
+    activation_reader ► decoder ► walker ► divider ► scorer ► selector ► locate ► dispatcher
+                                                             ┌── survivors ───────────┴─ fibers ─┐
+                                           encoder ◄────── switch                     fiber_fetcher
+                                              │              ▼                                   ▼
+                                              │            feeder ◄───── unpack ◄─────────── memory
                                               ▼              ▼
                packer ◄─────────────────── switch         expand ► lanes
                                               ▲                      ▼
@@ -30,6 +30,7 @@ from ..shell.interfaces import Reader, reader_signature
 from ..shell.socket import Datapath, Socket
 from . import rules
 from .activations.decoder import Decoder
+from .activations.divider import Divider
 from .activations.encoder import Encoder
 from .activations.reader import ActivationReader
 from .activations.walker import Walker
@@ -73,9 +74,10 @@ class LinearDatapath(Datapath):
         switch = socket.add("switch", JobSwitch(weights, scoring.branches)) if self._codec else None
         scored = scoring.attach(socket, drain, switch)
 
-        walker = self._read_activations(socket)
-        selectors = scoring.select(socket) if scored.scorers else []
-        stages = [*scored.scorers, *selectors, *weights.locate(socket, dispatcher.extent)]
+        walker, stages = self._read_activations(socket)
+        stages += [*scored.scorers, *scoring.select(socket)] if scored.scorers else []
+        selected = [walker, *stages][-1].o.payload.shape()
+        stages += weights.locate(socket, selected, dispatcher.extent)
         _chain(socket, walker, stages, dispatcher, room=dispatcher.room & fetcher.room)
         connect(socket.m, dispatcher.fibers, fetcher.i)
         socket.reject(dispatcher.overflow)
@@ -93,7 +95,8 @@ class LinearDatapath(Datapath):
         connect(socket.m, packer.o, socket.writer.beats)
         socket.write_slack += weights.write_slack
 
-    def _read_activations(self, socket: Socket) -> Walker:
+    def _read_activations(self, socket: Socket) -> tuple[Walker, list[Stage]]:
+        """The walker, and the stages that finish its work."""
         m, config = socket.m, self.config
         reader = socket.add("activation_reader", ActivationReader(config))
         walker = socket.add("walker", Walker(config))
@@ -105,8 +108,9 @@ class LinearDatapath(Datapath):
                 walker.i.payload.eq(reader.o.payload.value),
                 reader.o.ready.eq(walker.i.ready),
             ]
-            return walker
+            return walker, []
         decoder = socket.add("decoder", Decoder(config))
+        divider = socket.add("divider", Divider(config))
         connect(m, reader.o, decoder.i)
         connect(m, decoder.o, walker.i)
         m.d.comb += [
@@ -114,11 +118,14 @@ class LinearDatapath(Datapath):
             decoder.falls.eq(reader.falls),
             decoder.offset.eq(walker.offset),
             decoder.ends_strip.eq(walker.ends_strip),
-            decoder.stray.eq(walker.stray),
+            decoder.stray.eq(walker.stray | divider.stray),
+            decoder.closed.eq(divider.closed),
+            walker.ran_out.eq(decoder.ran_out),
+            divider.coordinate.eq(decoder.coordinate),
         ]
         socket.fault(decoder.fault)
         socket.count("decoded", decoder.decoded)
-        return walker
+        return walker, [divider]
 
     def _multiply(
         self, socket: Socket, fetcher: FiberFetcher, feeder: Feeder, drain: Drain

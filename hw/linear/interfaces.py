@@ -3,14 +3,14 @@
 from enum import IntEnum
 from typing import Any
 
-from amaranth import Mux, Signal, Value, signed
+from amaranth import Const, Module, Mux, Signal, Value, signed
 from amaranth.lib import stream
 from amaranth.lib.data import StructLayout
 
 from ...spec.config import Config, log2
-from ...spec.graded import PLANES
+from ...spec.descriptor import Operation, Rule, Storage
 from ...spec.linear import LINEAR
-from ..cells.pipeline import times
+from ..cells.pipeline import stage, times
 from ..cells.port import Signals
 from ..shell.interfaces import JobPart
 
@@ -49,21 +49,38 @@ class Priority(IntEnum):
 
 PLACE_FLAGS = ("ends_band", "ends_strip", "last_band", "last_strip", "last_tile")
 
-_GRADE = {"passes": PLANES, "whole": 1}
-"""The rungs that an activation passes, and whether its token reads every plane all the same."""
-
 
 def element_layout(config: Config) -> StructLayout:
-    """One activation on its way to the lanes, in the order tile, strip, band, token, offset."""
+    """One activation on its way to the lanes, in the order tile, strip, band, token, offset.
+
+    Walked X leaves activations out, so in a build that has it each names its own place.
+    """
+    place = {
+        "channel": range(config.max_inputs),
+        "slot": range(2 * config.tile_slots),  # of its token's first sum, in walked X alone
+    }
     return StructLayout(
         {
             "value": signed(config.act_bits),
             "keep": 1,  # cleared for the padding of the last band, and by the selector
             "ends_token": 1,  # the last offset of the band
             **dict.fromkeys(PLACE_FLAGS, 1),
-            **(_GRADE if config.has_graded_weights else {}),
+            **(place if config.has_codec else {}),
         }
     )
+
+
+def is_walked(m: Module, config: Config, job: Signals) -> Value:
+    """Whether only the stored activations pass, and then an entry that ends the strip.
+
+    Every other job needs the zeros too: to rank, shift, multiply or store them, or to add up the
+    lengths of their fibers.
+    """
+    if not config.has_codec:
+        return Const(0)
+    plain = (job.operation == Operation.LINEAR) & (job.rule == Rule.THRESHOLD)
+    untabled = (job.corrections == 0) & (job.compressed_weights == 0)
+    return stage(m, "walked", (job.storage == Storage.COMPRESSED) & plain & untabled)
 
 
 def kept_layout(config: Config) -> StructLayout:

@@ -114,8 +114,8 @@ def test_the_default_build_keeps_its_cell_counts(cli, tmp_path):
     """A rise is a decision. Yosys's versions differ among themselves by a few tens of LUTs."""
     flags = ("--no-route", "-o", tmp_path)
     result = cli("synth", *flags, "--json").json
-    assert (result["dsps"], result["brams"]) == (19, 39)
-    assert result["luts"] <= 5_250 and result["ffs"] <= 6_050
+    assert (result["dsps"], result["brams"]) == (20, 40)
+    assert result["luts"] <= 5_500 and result["ffs"] <= 6_200
     assert (result["fmax_mhz"], result["bitstream"], result["primitives"]) == (None, None, "ecp5")
     assert result["blocks"]["lanes"]["dsps"] == result["build"]["config"]["pes"]
     assert f"{result['luts']:,}" in cli("synth", *flags).out

@@ -16,6 +16,7 @@ from fiberloom.hw.algebra.writer import LevelWriter
 from fiberloom.hw.cells.fifo import Fifo
 from fiberloom.hw.cells.pipeline import skid
 from fiberloom.hw.linear.activations.decoder import Decoder
+from fiberloom.hw.linear.activations.divider import Divider
 from fiberloom.hw.linear.activations.encoder import Encoder
 from fiberloom.hw.linear.activations.selector import Selector
 from fiberloom.hw.linear.activations.walker import Walker
@@ -57,6 +58,7 @@ FAULTS = {
     "stalls-in-decoder": (Decoder.elaborate, " & self.o.ready | c", " | c", "decoder_o"),
     "selector-4": (Selector._compare, "= Const(0, size - 1)", "= ~Const(0, size - 1)", "place_"),
     "round-trip-bitmask": (Encoder._code, "code[1:], stored", "code[1:], ~stored", "place_"),
+    "divider": (Divider.elaborate, "channel > job", "channel >= job", "strays"),
     "invalid-bitmask": (Decoder._miscounted, "skips != self", "skips > self", "flags_each"),
 }
 QUICK_FAULTS = ("fifo-in-luts",)

@@ -6,7 +6,8 @@ from functools import partial
 
 from ...spec.algebra import POSITION_BITS
 from ...spec.config import CODES, UNITS, Config
-from . import codec, engine, model_shell, ports, selector, slack, sources, streams
+from . import codec, divider, engine, model_shell, ports, selector, slack, sources, streams
+from .bench import JOB_RESET
 from .runner import Proof
 
 _DEFAULT = Config()
@@ -174,6 +175,13 @@ def _pruning() -> Iterator[Proof]:
 
 
 def _codes() -> Iterator[Proof]:
+    yield Proof(
+        "divider",
+        "Each coordinate of walked X gives its channel and its token's slot, or a fault.",
+        "any coordinate, up to 8 tokens, with stalls",
+        partial(divider.places, config=_SMALL, cycles=30, rhythm="1100101"),
+        depth=31 + JOB_RESET,
+    )
     for code, encoding, decoding in zip(CODES, (60, 82, 92), (30, 44, 47), strict=True):
         config = Config(metadata=code)
         any_values = code == "bitmask"

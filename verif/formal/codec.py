@@ -43,6 +43,7 @@ class _Decoding:
             decoder.ends_strip.eq(walker.ends_strip),
             decoder.stray.eq(walker.stray),
             decoder.falls.eq(0),
+            decoder.closed.eq(0),
             decoder.i.valid.eq(offered & ~self.closed),
             decoder.i.payload.part.eq(Mux(self.done, Part.CLOSE, Part.DATA)),
         ]

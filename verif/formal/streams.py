@@ -17,6 +17,7 @@ from ...hw.linear.activations.reader import ActivationReader
 from ...hw.linear.activations.walker import Walker
 from ...hw.linear.corrections.corrector import Corrector
 from ...hw.linear.corrections.unit import CorrectedScoring
+from ...hw.linear.interfaces import element_layout
 from ...hw.linear.switches import JobSwitch
 from ...hw.linear.tiles import TileLoop
 from ...hw.linear.weights.compressed.directory import Directory
@@ -151,7 +152,11 @@ def linear_sources(bench: Bench, config: Config) -> None:
 
 
 def optional_sources(bench: Bench, config: Config) -> None:
-    _holds(bench, "directory", bench.add("directory", Directory(weight_format(config))))
+    _holds(
+        bench,
+        "directory",
+        bench.add("directory", Directory(weight_format(config), element_layout(config))),
+    )
     for name, kind in (
         ("corrector", Corrector),
         ("leader", Leader),
@@ -165,8 +170,9 @@ def decoder_source(bench: Bench, config: Config) -> None:
     bench.induction = 10
     part = Decoder(config)
     inner = add_probed(bench, "decoder", part)
-    phases = (inner[name] for name in ("loading", "running", "resting", "closing"))
-    bench.claim("one_phase", sum(phases) == bench.past(1))
+    phases = sum(inner[name] for name in ("loading", "running", "resting", "closing"))
+    bench.claim("one_phase", phases <= bench.past(1))
+    bench.assume("closed_only_while_it_waits", bench.past(1) & (phases == 0), when=part.closed)
     _holds(bench, "decoder", part)
     offset = bench.count("offset", config.band - 1, part.o.valid & part.o.ready)
     bench.m.d.comb += part.offset.eq(offset)

@@ -1,4 +1,4 @@
-"""Expands packed X back to one activation for each channel."""
+"""Turns packed X back into activations."""
 
 from typing import Any
 
@@ -9,9 +9,10 @@ from amaranth.lib.wiring import In, Out
 from ....spec.config import Config, log2
 from ....spec.descriptor import Storage
 from ....spec.registers import Fault
+from ....spec.tiling import COORDINATE_LIMIT
 from ...cells.pipeline import stage, strobe
 from ...shell.interfaces import fault_signature
-from ..interfaces import Block
+from ..interfaces import Block, is_walked
 from .fetcher import Part, atom_layout
 from .positions import (
     CoordinatePositions,
@@ -30,6 +31,9 @@ class Decoder(Block):
     metadata, and each atom of metadata takes one more. The walker says where each element
     belongs. A block that stores a wrong number of positions, a run that ``falls`` or is too
     short or too long for its tile, and a value past the last channel are all ``METADATA`` faults.
+
+    Walked X gets no zeros but one, which follows ``ran_out`` and ends the strip. Each value's
+    ``coordinate`` stands until the cycle after its step. The next strip waits for ``closed``.
     Cost: a header register for each way of giving positions.
     """
 
@@ -40,6 +44,9 @@ class Decoder(Block):
     offset: Signal
     ends_strip: Signal
     stray: Signal
+    coordinate: Signal
+    ran_out: Signal
+    closed: Signal
     decoded: Signal
     fault: stream.Interface
 
@@ -54,6 +61,9 @@ class Decoder(Block):
                 "offset": In(range(config.band)),
                 "ends_strip": In(1),
                 "stray": In(1),
+                "coordinate": Out(range(COORDINATE_LIMIT)),
+                "ran_out": Out(1),
+                "closed": In(1),
                 "decoded": Out(1),
                 "fault": Out(fault_signature(config)),
             },
@@ -65,9 +75,8 @@ class Decoder(Block):
         dense, structured, bitmask, compressed = (
             stage(m, f"is_{storage.name.lower()}", job.storage == storage) for storage in Storage
         )
-        readers: dict[str, tuple[Any, Any]] = {
-            "coordinates": (CoordinatePositions(config), compressed)
-        }
+        walked, coordinates = is_walked(m, config, job), CoordinatePositions(config)
+        readers: dict[str, tuple[Any, Any]] = {"coordinates": (coordinates, compressed)}
         if config.metadata in _CODE_READERS:
             readers["masks"] = MaskPositions(config), bitmask
             readers["codes"] = _CODE_READERS[config.metadata](config), structured
@@ -102,6 +111,9 @@ class Decoder(Block):
                 reader.restart.eq(closing),
             ]
         m.d.comb += [
+            coordinates.walked.eq(walked),
+            self.coordinate.eq(coordinates.coordinate),
+            self.ran_out.eq(exhausted),
             self.o.valid.eq(running & (self.i.valid | ~present)),
             self.o.payload.eq(Mux(present, self.i.payload.value, 0)),
             self.i.ready.eq(loading & ~is_close | running & present & self.o.ready | closing),
@@ -124,21 +136,23 @@ class Decoder(Block):
                 m.d.sync += loading.eq(0)
                 resume()
         with m.If(runs_out & may_run_out):
-            m.d.sync += [loading.eq(0), running.eq(1), exhausted.eq(1)]
+            m.d.sync += [loading.eq(0), running.eq(~walked), resting.eq(walked), exhausted.eq(1)]
         with m.If(step & ~dense):
             with m.If(self.ends_strip):
-                m.d.sync += [running.eq(0), closing.eq(1)]
+                m.d.sync += [running.eq(0), closing.eq(~walked)]
             with m.Elif(chosen("ends_header") & ~exhausted):
                 m.d.sync += [running.eq(0), loading.eq(1)]
             with m.Elif(~exhausted):
                 resume()
+        with m.If(self.closed):
+            m.d.sync += closing.eq(1)
         with m.If(closing & self.i.valid):
             m.d.sync += [closing.eq(0), loading.eq(1), exhausted.eq(0)]
 
         invalid = Cat(
             runs_out & ~may_run_out,
             step & present & is_close,
-            step & self.ends_strip & compressed & ~present & ~exhausted,
+            step & (self.ends_strip & compressed | walked) & ~present & ~exhausted,
             closing & self.i.valid & ~is_close,
             self.stray & ~dense,
             self.falls,

@@ -9,6 +9,7 @@ from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
 from ....spec.config import Config, log2
+from ....spec.tiling import COORDINATE_LIMIT
 from ...cells.pipeline import data_register, stage
 
 
@@ -30,7 +31,7 @@ class Positions(wiring.Component):
 
     slow = False
 
-    def __init__(self, config: Config, header_bits: int) -> None:
+    def __init__(self, config: Config, header_bits: int, **members: wiring.Member) -> None:
         self.config, self.header_bits = config, header_bits
         self.header_atoms = header_bits // config.act_bits
         super().__init__(
@@ -42,6 +43,7 @@ class Positions(wiring.Component):
                 "restart": In(1),
                 "present": Out(1),
                 "ends_header": Out(1),
+                **members,
             }
         )
 
@@ -71,22 +73,38 @@ class MaskPositions(Positions):
 
 
 class CoordinatePositions(Positions):
-    """The index of one value in its tile. One that does not rise is never reached."""
+    """The index of one value in its tile. One that does not rise is never reached.
+
+    With ``walked`` high no element lies between two values, so one that rises is reached at once.
+    """
 
     slow = True
 
+    walked: Signal
+    coordinate: Signal
+
     def __init__(self, config: Config) -> None:
-        super().__init__(config, 16)
+        bits = log2(COORDINATE_LIMIT)
+        super().__init__(config, bits, walked=In(1), coordinate=Out(bits))
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        bands = Signal(17 - len(self.offset))
+        header = self._header(m)
+        bands = Signal(len(header) + 1 - len(self.offset))
+        first = Signal(init=1)
+        with m.If(self.step):
+            m.d.sync += first.eq(0)
         with m.If(self.restart):
-            m.d.sync += bands.eq(0)
+            m.d.sync += [bands.eq(0), first.eq(1)]
         with m.Elif(self.step & self.offset.all() & ~bands[-1]):
             m.d.sync += bands.eq(bands + 1)
-        reached = stage(m, "reached", Cat(self.offset, bands) == self._header(m))
-        m.d.comb += [self.present.eq(reached), self.ends_header.eq(reached)]
+        rises = first | (header > stage(m, "previous", header, self.step))
+        reached = stage(m, "reached", Mux(self.walked, rises, Cat(self.offset, bands) == header))
+        m.d.comb += [
+            self.present.eq(reached),
+            self.ends_header.eq(reached),
+            self.coordinate.eq(header),
+        ]
         return m
 
 

@@ -11,7 +11,7 @@ from ....spec.config import Config, log2
 from ....spec.descriptor import Correction, Rule
 from ...cells.pipeline import data_register, delay, flow, send, short_sum, stage, strobe
 from ...cells.registered_ram import long_delay
-from ..interfaces import Stage, element_layout
+from ..interfaces import Stage, element_layout, is_walked
 
 
 def scored_layout(config: Config) -> StructLayout:
@@ -75,16 +75,16 @@ class Selector(Stage):
     the lower index. The activations themselves wait in a RAM.
 
     One activation a cycle. Inside a block of M the line shifts only when an activation comes.
-    Between blocks it shifts every cycle, which brings the last ranks out.
+    Between blocks it shifts every cycle, which brings the last ranks out. Walked X has no blocks.
     Cost: for each place, a LUT for each bit of a score and about three more.
     """
 
     def __init__(self, config: Config) -> None:
-        super().__init__(config, {**self.members(config), "o": Out(flow(element_layout(config)))})
+        super().__init__(config, self.members(config))
 
     def members(self, config: Config) -> dict[str, wiring.Member]:
-        """The inputs. A unit's subclass may change this and the next two methods."""
-        return {"i": In(flow(scored_layout(config)))}
+        """The ports. A unit's subclass may change this and the next two methods."""
+        return {"i": In(flow(scored_layout(config))), "o": Out(flow(element_layout(config)))}
 
     def is_above(self, arriving: View) -> Value:
         """Whether the score is above the keep rule's threshold."""
@@ -98,7 +98,7 @@ class Selector(Stage):
         m = Module()
         config, job = self.config, self.job
         offset = Signal(log2(config.m))
-        with m.If(self.i.valid):
+        with m.If(self.i.valid & ~is_walked(m, config, job)):
             m.d.sync += offset.eq(offset + 1)
         shift = strobe(m, "shift", self.i.valid | (offset == 0))
         arriving = stage(m, "arriving", self.i.payload)
@@ -124,7 +124,7 @@ class Selector(Stage):
             m.d.sync += occupied.eq(Cat(arrived, occupied))
         leaving = long_delay(m, "waiting", judged, length, shift)
         chosen = stage(m, "chosen", rank <= job.last_rank) ^ complement
-        fields = {name: leaving[name] for name, _ in element_layout(config)}
+        fields = {name: leaving[name] for name, _ in leaving.shape()}
         fields["keep"] = leaving.keep & (chosen | ~ranked)
         fields |= self.ranked_fields(m, leaving, rank)
         send(m, self.o, strobe(m, "left", shift & occupied[-1]), **fields)

@@ -16,7 +16,7 @@ from ...cells.pipeline import delay, flow, saturated, send, stage, strobe
 from ...shell.interfaces import Reader
 from ..activations.selector import magnitude, scored_layout
 from ..channel_table import ChannelTable, table_reader_signature
-from ..interfaces import QueuedStage, element_layout
+from ..interfaces import QueuedStage, element_layout, is_walked
 from .token_table import TokenTable, asks_for, token_layout, token_reader_signature
 
 CHANNEL = StructLayout({"factor": 16, "shift": signed(16)})
@@ -76,9 +76,12 @@ class Corrector(QueuedStage):
 
         head = queue.o.payload
         step = Signal()
-        go = strobe(m, "go", self.room_behind & records.room)
+        # Walked X skips tokens. All its records are neutral, so their queue is simply kept full.
+        walked = is_walked(m, config, job)
+        go = strobe(m, "go", self.room_behind & (records.room | walked))
         token = stage(m, "token", tokens.o.payload)
         recorded = stage(m, "recorded", job.operation != Operation.COMPRESS)
+        recording = Mux(walked, records.room, tokens.o.ready & head.last_band & recorded)
         m.d.comb += [
             self.room.eq(queue.room),
             step.eq(queue.o.valid & go & channels.ready & tokens.o.valid),
@@ -88,7 +91,7 @@ class Corrector(QueuedStage):
             channels.address.eq(job.channel_address),
             channels.element.eq(head),
             channels.step.eq(step),
-            records.i.valid.eq(strobe(m, "recording", tokens.o.ready & head.last_band & recorded)),
+            records.i.valid.eq(strobe(m, "recording", recording)),
             records.i.payload.eq(token),
         ]
 

@@ -2,7 +2,7 @@
 
 from amaranth import Const, Module, Value
 from amaranth.lib import stream
-from amaranth.lib.data import View
+from amaranth.lib.data import StructLayout, View
 
 from ....spec.config import Config
 from ...cells.port import Signals
@@ -26,7 +26,7 @@ class DenseWeights(WeightFormat):
         self.longest_fiber = longest_dense_fiber(config)
         self.extent, self.request_fields, self.survivor_fields = {}, {"last_strip": 1}, {}
 
-    def locate(self, socket: Socket, extent: View) -> list[Stage]:
+    def locate(self, socket: Socket, element: StructLayout, extent: View) -> list[Stage]:
         return []
 
     def unpack(self, socket: Socket, beats: stream.Interface) -> stream.Interface:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal
+from amaranth import Module, Mux, Signal
 from amaranth.lib import stream
 from amaranth.lib.data import StructLayout, View
 from amaranth.lib.wiring import In, Out, connect, flipped
@@ -10,10 +10,11 @@ from amaranth.lib.wiring import In, Out, connect, flipped
 from ....spec.config import Config, log2
 from ....spec.descriptor import Operation
 from ...cells.fifo import Fifo
-from ...cells.pipeline import copy_fields, data_register, flow, send, stage, strobe
+from ...cells.pipeline import copy_fields, flow, send, stage, strobe
 from ..activations.selector import selector_length
-from ..interfaces import Block, element_layout, strip_last_slot
+from ..interfaces import Block, element_layout, is_walked, strip_last_slot
 from ..tiles import last_token_of
+from .claims import AddressedClaims, RotatingClaims
 from .format import WeightFormat
 
 
@@ -30,7 +31,7 @@ class Dispatcher(Block):
     in the order of first use. A job that is not linear queues every activation and fetches
     nothing. ``overflow`` says that the tile's sums do not fit the accumulators.
 
-    One activation a cycle. Cost: the survivor queue, and a band's ring positions in registers.
+    One activation a cycle. Cost: the survivor queue, and a band's ring positions.
     """
 
     i: stream.Interface
@@ -68,38 +69,20 @@ class Dispatcher(Block):
         last_row = weights.last_row(extent, last_slot)
         alone = stage(m, "alone", last_token_of(job, self.i.payload.last_tile) == 0)
 
-        # Two rotating registers have an entry for each channel of the band: whether its fiber has
-        # ring space, and where. Each activation rotates them, so entry 0 is its own channel's.
-        claimed = data_register(config.band, "claimed")
-        bits = weights.position_bits
-        positions = data_register(config.band * bits, "positions")
-
-        first_token = Signal(init=1)
-        band_used = Signal()
-        free = Signal(bits)
+        kind = AddressedClaims if config.has_codec else RotatingClaims
+        m.submodules.claims = claims = kind(config, weights.position_bits)
+        connect(m, flipped(self.i), claims.i)
+        free = Signal(weights.position_bits)
         slot = Signal(range(2 * config.tile_slots))
-        band = Signal(len(self.fibers.payload.channel) - log2(config.band))
-        offset = Signal(log2(config.band))
-        known = claimed[0] & ~first_token
-        fresh = element.keep & ~known
-        position = Mux(known, positions[:bits], free)
-        next_slot = slot + last_slot + 1
-        with m.If(valid):
-            m.d.sync += [
-                claimed.eq(Cat(claimed[1:], known | element.keep)),
-                positions.eq(Cat(positions[bits:], position)),
-                band_used.eq((band_used | element.keep) & ~element.ends_band),
-                offset.eq(offset + 1),
-            ]
-            with m.If(fresh):
-                m.d.sync += free.eq(free + (last_row | config.rows_per_word - 1) + 1)
-            with m.If(element.ends_token):
-                m.d.sync += [
-                    first_token.eq(element.ends_band),
-                    slot.eq(Mux(element.ends_band, 0, next_slot)),
-                ]
-            with m.If(element.ends_band):
-                m.d.sync += band.eq(Mux(element.ends_strip, 0, band + 1))
+        fresh = element.keep & ~claims.known
+        m.d.comb += claims.free.eq(free)
+        with m.If(valid & fresh):
+            m.d.sync += free.eq(free + (last_row | config.rows_per_word - 1) + 1)
+        with m.If(valid & element.ends_token):
+            m.d.sync += slot.eq(Mux(element.ends_band, 0, slot + last_slot + 1))
+        if config.has_codec:
+            with m.If(is_walked(m, config, job)):
+                m.d.sync += slot.eq(self.i.payload.slot)
 
         send(
             m,
@@ -107,10 +90,10 @@ class Dispatcher(Block):
             valid & (element.keep | element.ends_strip | ~multiplying),
             value=element.value,
             keep=element.keep,
-            position=position,
+            position=claims.position,
             slot=slot,
             fresh=fresh,
-            releases=element.keep & (alone | ~band_used),
+            releases=element.keep & (alone | ~claims.band_used),
             ends_strip=element.ends_strip,
             last_strip=element.last_strip,
             last_tile=element.last_tile,
@@ -120,7 +103,7 @@ class Dispatcher(Block):
             m,
             self.fibers,
             valid & multiplying,
-            channel=Cat(offset, band),
+            channel=claims.channel,
             fetch=fresh,
             extent=extent,
             ends_strip=element.ends_strip,

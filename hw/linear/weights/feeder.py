@@ -60,6 +60,7 @@ class Feeder(Block):
             beat_bits=weights.ring_beat_layout["data"].width,
             item_bits=8 * config.row_bytes // config.weight_bits * weights.entry_bits,
             words=config.ring_words,
+            laps=2 * weights.ring_scale,
         )
         self.latency = self._ring.latency
         own = {"reading": Out(weights.reading_layout), "landed": In(flow(weights.position_bits))}
@@ -103,7 +104,7 @@ class Feeder(Block):
 
         stolen = self.drain_in.valid & self.drain_in.payload.take
         current = stage(m, "current", head, start)
-        row = data_register(len(ring.index), "row")
+        row = data_register(weights.position_bits - 1, "row")
         slot = data_register(len(head.slot), "slot")
         last_cycle = weights.last_cycle(m, job, head)
         cycles_left = data_register(len(last_cycle), "cycles_left")

@@ -71,7 +71,8 @@ class FiberFetcher(Block):
         head, request = queue.o.payload, self.request
         last_row, last_beat = weights.size(job, head)
         last_word = Signal(len(self.released) - word_bits, init=-1)  # of the newest fiber
-        fits = stage(m, "fits", ~(last_word - self.released[word_bits:])[len(last_word) - 1])
+        reach = (last_word - self.released[word_bits:])[: len(last_word)]
+        fits = stage(m, "fits", ~weights.overfills(job, reach))
         holding = Signal()
         take = Signal()
         m.d.comb += [

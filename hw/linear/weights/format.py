@@ -58,13 +58,18 @@ class WeightFormat(ABC):
     """Further beats that may reach the write port after its ``room`` falls."""
     reading_lag: int | None = None
     """For a format with a ring of its own: the cycles from a feeder's row to ``reading`` it."""
+    ring_scale: int = 1
+    """How many times the rows of the feeder's ring such a ring holds."""
 
     def __init__(self, config: Config) -> None:
         self.config = config
 
     @abstractmethod
-    def locate(self, socket: Socket, extent: View) -> list[Stage]:
-        """Adds the stages that drive ``extent``, in step with the last stage's activation."""
+    def locate(self, socket: Socket, element: StructLayout, extent: View) -> list[Stage]:
+        """Adds the stages that drive ``extent``, in step with the last stage's activation.
+
+        ``element`` is an activation as the selector gives it, with any fields that a scoring adds.
+        """
 
     @abstractmethod
     def unpack(self, socket: Socket, beats: stream.Interface) -> stream.Interface:
@@ -109,6 +114,10 @@ class WeightFormat(ABC):
     def slot_step(self, job: Signals) -> Value:
         """For the feeder: how far the slot moves from one row of a fiber to the next."""
 
+    def overfills(self, job: Signals, last_word: Value) -> Value:
+        """For the fetcher: whether the ring is too short for ``last_word``, from its oldest."""
+        return last_word[-1]
+
     @property
     def entry_bits(self) -> int:
         return self.config.weight_bits + self.code_bits
@@ -116,7 +125,7 @@ class WeightFormat(ABC):
     @property
     def position_bits(self) -> int:
         """A row of the weight ring, and one more bit that tells full from empty."""
-        return log2(self.config.ring_words * self.config.rows_per_word) + 1
+        return log2(self.ring_scale * self.config.ring_words * self.config.rows_per_word) + 1
 
     @property
     def ring_beat_layout(self) -> StructLayout:

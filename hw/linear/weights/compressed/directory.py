@@ -14,7 +14,7 @@ from ....cells.fifo import Fifo
 from ....cells.pipeline import delay, flow, send, stage, strobe
 from ....shell.interfaces import Reader, fault_signature, report
 from ...channel_table import ChannelTable, table_reader_signature
-from ...interfaces import QueuedStage, element_layout, last_weight_beat, strip_last_slot
+from ...interfaces import QueuedStage, last_weight_beat, strip_last_slot
 from ..dispatcher import front_slack
 from ..format import WeightFormat
 
@@ -33,13 +33,13 @@ class Directory(QueuedStage):
     reader: Reader
     fault: stream.Interface
 
-    def __init__(self, weights: WeightFormat) -> None:
+    def __init__(self, weights: WeightFormat, element: StructLayout) -> None:
         config = weights.config
         super().__init__(
             config,
             {
-                "i": In(flow(element_layout(config))),
-                "o": Out(flow(element_layout(config))),
+                "i": In(flow(element)),
+                "o": Out(flow(element)),
                 "extent": Out(StructLayout(dict(weights.extent))),
                 "room": Out(1),
                 "room_behind": In(1),
@@ -52,7 +52,7 @@ class Directory(QueuedStage):
         m = Module()
         config, job, extent = self.config, self.job, self.extent
         m.submodules.queue = queue = Fifo(
-            element_layout(config), depth=128, slack=front_slack(config)
+            self.i.payload.shape(), depth=128, slack=front_slack(config)
         )
         m.submodules.table = table = ChannelTable(config, entry_bits=ENTRY.size, by_strip=True)
         connect(m, flipped(job), table.job)
@@ -93,7 +93,7 @@ class Directory(QueuedStage):
             with m.If(element.ends_band):
                 m.d.sync += band_offset.eq(following)
 
-        fields = {name: element[name] for name, _ in element_layout(config)}
+        fields = {name: element[name] for name, _ in element.shape()}
         send(m, self.o, valid, **fields | {"keep": element.keep & ~empty})
         m.d.comb += [
             extent.offset.eq(stage(m, "fiber_offset", offset)),

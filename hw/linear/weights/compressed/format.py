@@ -2,7 +2,7 @@
 
 from amaranth import Module, Mux, Value
 from amaranth.lib import stream
-from amaranth.lib.data import View
+from amaranth.lib.data import StructLayout, View
 from amaranth.lib.wiring import connect
 
 from .....spec.config import Config, log2
@@ -34,8 +34,8 @@ class CompressedWeights(WeightFormat):
         offset = {"offset": 32 - log2(config.beat_bytes)}
         self.extent = offset | self.request_fields | self.survivor_fields
 
-    def locate(self, socket: Socket, extent: View) -> list[Stage]:
-        directory = socket.add("directory", Directory(self))
+    def locate(self, socket: Socket, element: StructLayout, extent: View) -> list[Stage]:
+        directory = socket.add("directory", Directory(self, element))
         socket.read("directory", directory.reader, Priority.TABLES)
         socket.fault(directory.fault)
         socket.m.d.comb += extent.eq(directory.extent)

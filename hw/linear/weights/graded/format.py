@@ -13,11 +13,12 @@ from typing import Any
 
 from amaranth import Module, Mux, Value
 from amaranth.lib import stream
-from amaranth.lib.data import View
+from amaranth.lib.data import StructLayout, View
 from amaranth.lib.wiring import connect
 
+from .....spec.config import log2
 from .....spec.descriptor import Operation, Packing
-from .....spec.graded import PLANES, fiber_of
+from .....spec.graded import PLANES, RING_SCALE, fiber_of
 from ....cells.port import Signals
 from ....shell.interfaces import beat_address_bits
 from ....shell.socket import Socket
@@ -32,6 +33,7 @@ class GradedWeights(WeightFormat):
     """A grade sets the length of a fiber's burst, and masks the planes that it did not earn."""
 
     write_slack = 8
+    ring_scale = RING_SCALE
 
     def __init__(self, plain: WeightFormat) -> None:
         config = plain.config
@@ -52,10 +54,10 @@ class GradedWeights(WeightFormat):
         self.survivor_fields = {**plain.survivor_fields, **survivor}
         self.extent = {**plain.extent, **request, **survivor, **place}
 
-    def locate(self, socket: Socket, extent: View) -> list[Stage]:
-        locator = socket.add("locator", Locator(self._plain, self.extent))
+    def locate(self, socket: Socket, element: StructLayout, extent: View) -> list[Stage]:
+        locator = socket.add("locator", Locator(self._plain, element, self.extent))
         socket.m.d.comb += extent.eq(locator.extent)
-        return [*self._plain.locate(socket, locator.plain_extent), locator]
+        return [*self._plain.locate(socket, element, locator.plain_extent), locator]
 
     def unpack(self, socket: Socket, beats: stream.Interface) -> stream.Interface:
         self._ring = socket.add("plane_ring", ring.PlaneRing(self))
@@ -99,6 +101,10 @@ class GradedWeights(WeightFormat):
             Mux(graded, last_fiber_row(self.config, job), last_row),
             Mux(graded, request.graded_last_beat, last_beat),
         )
+
+    def overfills(self, job: Signals, last_word: Value) -> Value:
+        plain = self._plain.overfills(job, last_word[: -log2(RING_SCALE)])
+        return Mux(is_graded(job), last_word[-1], plain)
 
     def last_cycle(self, m: Module, job: Signals, survivor: View) -> Value:
         return self._plain.last_cycle(m, job, survivor)

@@ -37,9 +37,14 @@ class GradedScoring(CorrectedScoring):
         return [grader, selector]
 
 
+def graded_layout(config: Config) -> StructLayout:
+    """An activation with the rungs that it passes, and whether its token reads every plane."""
+    return StructLayout({**element_layout(config).members, "passes": PLANES, "whole": 1})
+
+
 def judged_layout(config: Config) -> StructLayout:
     """An activation whose score has met the thresholds. ``above`` is for the keep rule's."""
-    fields = {"element": element_layout(config), "score": config.score_bits, "above": 1}
+    fields = {"element": graded_layout(config), "score": config.score_bits, "above": 1}
     return StructLayout(fields)
 
 
@@ -87,7 +92,7 @@ class Grader(QueuedStage):
         )
         absolute = stage(m, "absolute", job.rule == Rule.ABSOLUTE)
         keep_gain = stage(m, "keep_gain", Mux(absolute, arriving.gain, 1 << GAIN_FRACTION_BITS))
-        element = Signal(element_layout(self.config))
+        element = Signal(graded_layout(self.config))
         m.d.comb += [
             element.eq(delay(m, "waiting", arriving.element, latency + 1)),
             element.passes.eq(passes),
@@ -127,7 +132,11 @@ class GradingSelector(Selector):
     counts: View
 
     def members(self, config: Config) -> dict[str, wiring.Member]:
-        return {"i": In(flow(judged_layout(config))), "counts": In(COUNTS)}
+        return {
+            "i": In(flow(judged_layout(config))),
+            "counts": In(COUNTS),
+            "o": Out(flow(graded_layout(config))),
+        }
 
     def is_above(self, arriving: View) -> Value:
         return arriving.above

@@ -28,12 +28,14 @@ class Locator(Stage):
     plain_extent: View
     extent: View
 
-    def __init__(self, plain: WeightFormat, extent: Mapping[str, Any]) -> None:
+    def __init__(
+        self, plain: WeightFormat, element: StructLayout, extent: Mapping[str, Any]
+    ) -> None:
         self._plain, config = plain, plain.config
         super().__init__(
             config,
             {
-                "i": In(flow(element_layout(config))),
+                "i": In(flow(element)),
                 "o": Out(flow(element_layout(config))),
                 "plain_extent": In(StructLayout(dict(plain.extent))),
                 "extent": Out(StructLayout(dict(extent))),

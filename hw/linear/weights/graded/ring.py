@@ -29,10 +29,10 @@ def row_layout(config: Config) -> StructLayout:
 class PlaneRing(Block):
     """Deals the beats of graded fibers to its five RAMs, and reads a row of all five at once.
 
-    Its rows are numbered as the feeder's ring's are. A fiber that was cut short leaves old data
-    in its later planes, which no survivor earns. ``row`` follows ``reading`` by ``LATENCY``
-    cycles, and ``landed`` gives the end of each fiber that has come. Other jobs' beats pass from
-    ``i`` to ``others``. Cost: five RAMs as wide as the bus or a row, and their multiplexers.
+    The feeder numbers its rows. A fiber that was cut short leaves old data in its later planes,
+    which no survivor earns. ``row`` follows ``reading`` by ``LATENCY`` cycles, and ``landed``
+    gives the end of each fiber that has come. Other jobs' beats pass from ``i`` to ``others``.
+    Cost: five RAMs as wide as the bus or a row, and their multiplexers.
     """
 
     i: stream.Interface
