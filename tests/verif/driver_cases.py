@@ -12,7 +12,15 @@ from cocotbext.axi import AxiBus, AxiSlave
 
 from fiberloom.api.device import Dense, TopN
 from fiberloom.api.errors import InputError
-from fiberloom.api.testbench import AsyncDriver, BenchError, Corrections, Requantise, Scoreboard
+from fiberloom.api.testbench import (
+    AsyncDriver,
+    BenchError,
+    Corrections,
+    Ranks,
+    Requantise,
+    Scoreboard,
+    quantise_graded,
+)
 from fiberloom.verif.benches.common import CONFIG, real_layer
 from fiberloom.verif.testbench.runtime.memory import DirtyMemory
 
@@ -49,6 +57,18 @@ async def tasks_share_one_driver_for_every_kind_of_job(dut):
     *_, product = [await task for task in [cocotb.start_soon(job) for job in jobs]]
     assert board.checked == 3
     assert product.y.tolist() == ((X * (X > 0)).astype(int) @ W.T).tolist()
+
+
+@cocotb.test()
+async def graded_weights_take_a_grading(dut):
+    board, (matrix, _) = Scoreboard(driver := await started(dut)), quantise_graded(W)
+    rule = {"keep": Dense(), "grading": Ranks((6, 4, 2, 1), 8)}
+    checked = await board.linear(X, matrix, **rule)
+    run = await driver.linear(X, await driver.load_weights(matrix), **rule)
+    board.check_linear(run.y, X, matrix, **rule)
+    assert run.y.tolist() == checked.y.tolist()
+    with pytest.raises(BenchError):
+        board.check_linear(run.y, X, matrix, keep=Dense(), grading=Ranks((8, 8, 8, 8), 8))
 
 
 @cocotb.test()

@@ -21,11 +21,12 @@ from ...host.einsum.conform import conform, is_whole, to_result
 from ...host.files.sparse import MAX_DENSE_RESULT, Operand
 from ...host.jobs import add_activations, add_compression, add_layer
 from ...host.program import Buffer, Linked, Program
-from ...host.weights import Use, Weights, add_weights, choose_format
+from ...host.weights import Matrix, Use, Weights, add_weights, choose_format
 from ...hw.export.design import Design
 from ...spec.config import Config
 from ...spec.corrections import Corrections
 from ...spec.expression import Expression, parse_expression
+from ...spec.graded import Grading
 from ...spec.keep import Keep
 from ...spec.requantise import Requantise
 from ...spec.scratchpad import usable_memory
@@ -115,9 +116,12 @@ class AsyncDriver:
         self._started = True
 
     async def load_weights(
-        self, w: np.ndarray, weight_format: str = "dense", *, tokens: int = 1, density: float = 1.0
+        self, w: Matrix, weight_format: str = "dense", *, tokens: int = 1, density: float = 1.0
     ) -> Weights:
-        """Stores ``w``, ``[outputs, inputs]``, for any number of later jobs."""
+        """Stores ``w``, ``[outputs, inputs]``, for any number of later jobs.
+
+        A ``GradedMatrix`` is stored as planes, and each job on it then takes a ``grading``.
+        """
         program = Program(self.config)
         form = choose_format(w, self.config, weight_format, Use(tokens, density))
         weights = add_weights(program, w, form)
@@ -134,11 +138,14 @@ class AsyncDriver:
         storage: str = "dense",
         corrections: Corrections | None = None,
         requantise: Requantise | None = None,
+        grading: Grading | None = None,
     ) -> Run:
         """``P(x) @ w.T``. With a packed ``storage``, the engine is handed X already pruned."""
         program, stored = Program(self.config), limits.check_storage(storage, self.config)
         options: dict[str, Any] = {"corrections": corrections, "requantise": requantise}
-        layer = add_layer(program, x, weights, keep=keep, storage=stored, **options)
+        layer = add_layer(
+            program, x, weights, keep=keep, storage=stored, grading=grading, **options
+        )
         counters, [y] = await self.run(program, layer.y.buffer)
         return Run(layer.y.unpack(y), counters, layer.tiling)
 

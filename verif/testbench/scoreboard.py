@@ -12,8 +12,9 @@ from ...host import limits
 from ...host.driver import Compressed, Run
 from ...host.jobs import add_layer
 from ...host.program import Program
-from ...host.weights import Use, add_weights, choose_format
+from ...host.weights import Matrix, Use, add_weights, choose_format
 from ...spec.corrections import Corrections
+from ...spec.graded import Grading
 from ...spec.keep import Keep
 from ...spec.requantise import Requantise
 from .driver import AsyncDriver, Contracted, integer_operands
@@ -31,17 +32,18 @@ class Scoreboard:
     async def linear(
         self,
         x: np.ndarray,
-        w: np.ndarray,
+        w: Matrix,
         *,
         keep: Keep,
         storage: str = "dense",
         weight_format: str = "dense",
         corrections: Corrections | None = None,
         requantise: Requantise | None = None,
+        grading: Grading | None = None,
     ) -> Run:
         """Checks Y, and the count of multiplies. ``w`` leaves the memory afterwards."""
         config, program = self._config, Program(self._config)
-        model: dict[str, Any] = {"keep": keep, "corrections": corrections}
+        model: dict[str, Any] = {"keep": keep, "corrections": corrections, "grading": grading}
         form = choose_format(w, config, weight_format, Use(len(x)))
         weights, stored = add_weights(program, w, form), limits.check_storage(storage, config)
         added = add_layer(program, x, weights, storage=stored, requantise=requantise, **model)
@@ -56,16 +58,17 @@ class Scoreboard:
         self,
         y: np.ndarray,
         x: np.ndarray,
-        w: np.ndarray,
+        w: Matrix,
         *,
         keep: Keep,
         corrections: Corrections | None = None,
         requantise: Requantise | None = None,
+        grading: Grading | None = None,
     ) -> None:
         """Checks a Y that came some other way, such as from firmware in the same simulation."""
-        options: dict[str, Any] = {"corrections": corrections, "requantise": requantise}
-        expected = layer.linear(x, w, keep=keep, act_bits=self._config.act_bits, **options)
-        self._check("y", y, expected, "token", "output")
+        model: dict[str, Any] = {"keep": keep, "corrections": corrections, "grading": grading}
+        selection = layer.select(x, act_bits=self._config.act_bits, **model)
+        self._check("y", y, selection.times(w, requantise), "token", "output")
 
     async def compress(self, x: np.ndarray, keep: Keep, *, tile_tokens: int = 1) -> Compressed:
         found = await self._driver.compress(x, keep, tile_tokens=tile_tokens)
