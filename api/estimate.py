@@ -126,6 +126,8 @@ def estimate(
     bits: float | None = None,
     grade_by: str | None = None,
     calibration: StrPath | None = None,
+    weight_sparsity: str | None = None,
+    compress_weights: bool = False,
     build: Build | None = None,
     energy_table: StrPath | None = None,
 ) -> Estimate:
@@ -134,7 +136,8 @@ def estimate(
     The arguments are those of ``fiberloom estimate``. One token is a step of decoding. More are a
     prompt, whose cost is shared among them. With no ``bandwidth``, only the bus limits the
     reference memory. ``calibration`` fits the grades of ``bits`` on the model's weights; without
-    it, every matrix is taken to be graded as the bundled layer is.
+    it, every matrix is taken to be graded as the bundled layer is. Pruned weights are taken to
+    have their zeros at random.
     """
     if calibration is not None and bits is None:
         raise InputError("--calibration needs --bits: no other estimate depends on it")
@@ -155,9 +158,8 @@ def estimate(
         graded=bits is not None,
     )
     options = Options(keep=keep, method=method, recipe=recipe, bits=bits, grade_by=grade_by)
+    options |= Options(weight_sparsity=weight_sparsity, compress_weights=compress_weights)
     sparsity = Sparsity.choose({**options, "build": build}, "rtl", calibrated=True)
-    if sparsity.prunes_weights:
-        raise InputError(f"--method {method}: the estimate does not cover pruned weights")
     check_bus(memory, sparsity.build.config)
     shapes, build = read_model(model), sparsity.build
     _check_fit(build.config, shapes, memory)
@@ -203,7 +205,7 @@ def estimate(
         skipped=1 - sparse.macs / dense.macs,
         left_out=host_share(build.config, shapes, decoder + head, tokens, context),
         scope=SCOPE,
-        quality=_quality(sparsity, shapes.name, recipe),
+        quality=_quality(sparsity, shapes.name, options),
         cpu=cpu_baseline(dense.macs, table),
     )
 
@@ -250,10 +252,10 @@ def _plans(
     matrices = {**shapes.matrices, HEAD: shapes.head} if sparsity.is_graded else shapes.matrices
     if not isinstance(source, Plan):
         source.check_shapes(matrices)
-        plans = {name: entry.plan for name, entry in source.matrices.items()}
+        plans = dict(zip(source.matrices, sparsity.outlines, strict=True))
         return plans, "as in the recipe's calibration" if sparsity.is_graded else None
     if budget is None:
-        return dict.fromkeys(matrices, source), None
+        return dict.fromkeys(matrices, *sparsity.outlines), None
     if calibration is not None:
         require_extra("llm")
         from ..llm.checkpoint import Checkpoint
@@ -272,7 +274,7 @@ def _plans(
     return plans, "assumed to be the bundled layer's; --calibration or a recipe gives the model's"
 
 
-def _quality(sparsity: Sparsity, model: str, recipe: StrPath | None) -> str:
+def _quality(sparsity: Sparsity, model: str, options: Options) -> str:
     source, config = sparsity.source, sparsity.build.config
     folder = str(Path(model).parent) if Path(model).name == "config.json" else model
     words = [
@@ -285,11 +287,15 @@ def _quality(sparsity: Sparsity, model: str, recipe: StrPath | None) -> str:
     if isinstance(source, Plan) and (budget := sparsity.budget):
         words += ["--keep", str(source.keep), "--bits", f"{budget.bits:g}", "--grade-by", budget.by]
         words += ["--calibration", "FILE"]
+    elif isinstance(source, Plan) and (kept := source.weight_keep):
+        words += ["--keep", str(kept), "--method", "wt"]
     elif isinstance(source, Plan):
         words += ["--keep", str(source.keep), "--method", str(source.method)]
         words += ["--calibration", "FILE"] * bool(source.method.vectors)
     else:
-        words += ["--recipe", str(recipe)]
+        words += ["--recipe", str(options.get("recipe"))]
+    if pruning := options.get("weight_sparsity"):
+        words += ["--weight-sparsity", pruning]
     words += ["--backend", "golden", "--act-bits", str(config.act_bits)]
     words += ["--weight-bits", str(config.weight_bits)]
     return f"not estimated; measure it with `{shlex.join(words)}`"

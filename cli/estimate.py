@@ -54,6 +54,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_bits_flags(add)
     add("--calibration", metavar="F", help="a text file to fit --bits on, which loads the weights")
     add("--method", metavar="A+B", help="a score and corrections, such as amber+var (default act)")
+    add("--weight-sparsity", metavar="S", help="prune the weights too: N:M, or zeros such as 75%%")
+    add("--compress-weights", action="store_true", help="have the engine skip zero weights")
     add_energy_flag(parser)
     add_build_flags(parser)
 
@@ -79,7 +81,7 @@ def add_energy_flag(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     args.build_defaults = model_defaults(args.keep, act_bits=8, graded=args.bits is not None)
     names = ("bandwidth", "mhz", "latency", "tokens", "context", "keep", "method", "recipe")
-    names += ("bits", "grade_by", "calibration")
+    names += ("bits", "grade_by", "calibration", "weight_sparsity", "compress_weights")
     result = estimate(
         args.model,
         **{name: getattr(args, name) for name in names},

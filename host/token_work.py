@@ -10,7 +10,8 @@ from ..base.errors import InputError
 from ..golden.cycles import Corrected, predict
 from ..golden.graded import GradedMatrix
 from ..golden.methods.grades import Levels, plane_bits
-from ..golden.methods.plan import CHANNEL_SHIFTS, TOKEN_SHIFTS, AbsoluteShare, Plan
+from ..golden.methods.plan import CHANNEL_SHIFTS, TOKEN_SHIFTS, AbsoluteShare, Plan, TopShare
+from ..golden.methods.pruning import weight_mask
 from ..spec import layout
 from ..spec.config import Config, ceil_div, round_up
 from ..spec.descriptor import DESCRIPTOR_BYTES
@@ -18,13 +19,16 @@ from ..spec.graded import GROUP, PLANE_BITS, PLANES, RUNGS
 from ..spec.job import Tiling
 from ..spec.keep import Dense, Share, TopN
 from ..spec.memory import REFERENCE, Memory
-from ..spec.tiling import FetchCost, Workload, choose_panels, choose_tiling
+from ..spec.sparse_weights import REST_BITS, ROW_BITS
+from ..spec.tiling import FetchCost, FiberCosts, Workload, choose_panels, choose_tiling
 from .files.model_config import ModelShapes
 from .matrices import widest_part
 from .weights import Use, choose_format
 
 CACHE_BYTES = 2
 """Of a key or a value in the host's cache."""
+
+_DEALT_CHANNELS = 64  # of compressed weights, which the cycle model packs
 
 
 @dataclass(frozen=True)
@@ -38,17 +42,35 @@ class ShapedJob:
     """With graded weights, the planes that a survivor earns on average."""
     tiling: Tiling | None = None
     """Given if the driver would not choose it from ``work``."""
+    first_share: float | None = None
+    """What the first token keeps, if it is unlike the others."""
+    weight_keep: TopN | TopShare | None = None
+    """With compressed weights, what is kept of each row."""
 
     def predicted(self, config: Config, memory: Memory | None = None) -> dict[str, int]:
         """Its counters, by the cycle model."""
-        rule = {"keep": self.keep, "corrected": self.corrected, "grade": self.grade}
-        return predict(config, self.work, tiling=self.tiling, memory=memory, **rule).counters
+        pruned = self.weight_keep and _pruned_at_random(self.work, self.weight_keep)
+        return predict(
+            config,
+            self.work,
+            keep=self.keep,
+            first_share=self.first_share,
+            tiling=self.tiling,
+            memory=memory,
+            corrected=self.corrected,
+            grade=self.grade,
+            w=None if pruned is None else pruned[:, :_DEALT_CHANNELS],
+        ).counters
 
     def bits(self, config: Config) -> float:
         """Of weights and scales, that its tokens would read if each were decoded alone."""
         work, fiber = self.work, config.weight_bits * self.work.outputs
         if self.grade is not None:
             fiber = plane_bits(work.outputs)[0] + (self.grade - 1) * PLANE_BITS * work.outputs
+        if isinstance(work.fibers, FiberCosts):
+            fiber = sum(
+                beats * config.bus_bits + ROW_BITS + REST_BITS for beats in work.fibers.beats
+            )
         return float(work.tokens * work.inputs * work.density * fiber)
 
 
@@ -89,7 +111,7 @@ def matrix_chains(
         return [(job,) for job in _graded_jobs(config, work, plan)]
     decoding = Plan(keep=plan.rule(decoding=True)).density(shape, decoding=True, measured=0.5)
     if isinstance(rule, Dense):
-        return [(job,) for job in _in_parts(config, ShapedJob(work), decoding)]
+        return [(job,) for job in _in_parts(config, ShapedJob(work), decoding, plan)]
     if not isinstance(rule, TopN | Share):
         raise InputError(
             f"--keep {rule}: only the data can tell what it keeps; give a share, as 50%"
@@ -105,7 +127,7 @@ def matrix_chains(
         variance=method.var,
     )
     chains: list[Chain] = [
-        (job,) for job in _in_parts(config, ShapedJob(work, keep, corrected), decoding)
+        (job,) for job in _in_parts(config, ShapedJob(work, keep, corrected), decoding, plan)
     ]
     if rank := min(method.rank, *shape):
         down = ShapedJob(
@@ -173,7 +195,8 @@ def _graded_jobs(config: Config, work: Workload, plan: Plan) -> Iterator[ShapedJ
             own = replace(work, outputs=outputs, density=kept, fibers=fibers)
             # The driver tiles a job before it knows the grades.
             tiling = choose_tiling(config, replace(own, density=expected))
-            yield ShapedJob(own, corrected=corrected, grade=grade, tiling=tiling)
+            first = _kept_share(plan) if whole else None
+            yield ShapedJob(own, corrected=corrected, grade=grade, tiling=tiling, first_share=first)
 
 
 def _kept_share(plan: Plan) -> float:
@@ -190,10 +213,34 @@ def _graded_cost(config: Config, outputs: int, inputs: int, use: Use) -> FetchCo
     return choose_format(GradedMatrix(codes, scales), config, "auto", use).cost
 
 
-def _in_parts(config: Config, job: ShapedJob, decoding: float) -> Iterator[ShapedJob]:
+def _in_parts(
+    config: Config, job: ShapedJob, decoding: float, plan: Plan | None = None
+) -> Iterator[ShapedJob]:
+    """Weights that ``plan`` prunes are compressed where the build can, and that costs less."""
+    pruning = plan.weight_keep if plan and config.has_sparse_weights else None
     for rest in range(job.work.outputs, 0, -config.max_outputs):
         part = replace(job.work, outputs=min(rest, config.max_outputs))
-        yield replace(job, work=_as_stored(config, part, decoding))
+        fibers = pruning and _pruned_cost(config, part, pruning, decoding)
+        if isinstance(fibers, FiberCosts):
+            yield replace(job, work=replace(part, fibers=fibers), weight_keep=pruning)
+        else:
+            yield replace(job, work=_as_stored(config, part, decoding))
+
+
+@lru_cache(maxsize=256)
+def _pruned_cost(
+    config: Config, work: Workload, keep: TopN | TopShare, decoding: float
+) -> FetchCost:
+    w = _pruned_at_random(work, keep)
+    return choose_format(w, config, "auto", Use(1, decoding, work.memory)).cost
+
+
+def _pruned_at_random(work: Workload, keep: TopN | TopShare) -> np.ndarray:
+    """Ones and zeros that stand for W. Its rows are overlapping runs of one seeded sequence."""
+    step = max(_DEALT_CHANNELS, keep.m if isinstance(keep, TopN) else 0)
+    scores = np.random.default_rng(0).random((1, round_up(work.inputs, step) + step * work.outputs))
+    kept = weight_mask(scores, keep)[0].astype(np.int8)
+    return np.lib.stride_tricks.sliding_window_view(kept, work.inputs)[::step][: work.outputs]
 
 
 @lru_cache(maxsize=256)

@@ -68,6 +68,21 @@ def test_graded_weights_read_their_bits_in_every_matrix_and_the_head(cli, tmp_pa
     assert "needs --bits" in cli(*flags, "--calibration", "text.txt").err
 
 
+def test_pruned_weights_pay_only_where_they_are_compressed(cli, tmp_path):
+    settings = {"model_type": "gpt2", "n_embd": 512, "n_layer": 1, "vocab_size": 16}
+    (tmp_path / "config.json").write_text(json.dumps(settings))
+    plain = cli("estimate", tmp_path, "--json").json
+    flags = ("estimate", tmp_path, "--json", "--weight-sparsity", "75%")
+    stored, compressed = cli(*flags).json, cli(*flags, "--compress-weights").json
+    assert stored["sparse"] == plain["sparse"] and "--weight-sparsity 75%" in stored["quality"]
+    assert compressed["skipped"] == pytest.approx(7 / 8, abs=0.01)
+    assert 1 / 4 < compressed["sparse"]["cycles"] / plain["sparse"]["cycles"] < 0.6
+    read = 8 * compressed["sparse"]["bytes_read"] / compressed["weights"]
+    assert compressed["bits"] == pytest.approx(read, rel=0.05)
+    weights = cli("estimate", tmp_path, "--json", "--method", "wt", "--compress-weights").json
+    assert weights["skipped"] == pytest.approx(1 / 2, abs=0.01) and " wt " in weights["quality"]
+
+
 def test_graded_strips_are_wide_where_narrow_ones_would_save_next_to_no_cycles():
     config = resolve_build(act_bits=16, units="graded-weights").config
     for outputs, slots in ((192, 12), (1536, 32)):
@@ -155,7 +170,7 @@ def test_a_bandwidth_that_could_be_misread_is_refused(typed):
         (("--latency", -1), "--latency -1"),
         (("--keep", "threshold:9"), "give a share"),
         (("--keep", "top:50%"), "software only"),
-        (("--method", "wt"), "pruned weights"),
+        (("--weight-sparsity", "75%", "--bits", 3), "does not go with graded"),
         (("--max-inputs", 64), "raise --max-inputs"),
         (("--energy-table", "gone.toml"), "gone.toml"),
     ],

@@ -11,14 +11,17 @@ from fiberloom.golden.cycles import Memory, delays, predict
 from fiberloom.golden.methods.graded_method import GradedMethod
 from fiberloom.golden.methods.grades import Budget, Grades
 from fiberloom.golden.methods.pricing import grade_layer
+from fiberloom.golden.methods.pruning import prune_weights
 from fiberloom.golden.select import prune
 from fiberloom.host.driver import Driver
 from fiberloom.host.files import bundled
 from fiberloom.host.matrices import ResidentMatrices
 from fiberloom.host.token_work import matrix_chains
+from fiberloom.host.weights import Use
 from fiberloom.hw.linear.activations.selector import selector_length
 from fiberloom.spec.config import Config
-from fiberloom.spec.keep import Dense, TopN
+from fiberloom.spec.descriptor import Storage
+from fiberloom.spec.keep import Dense, Threshold, TopN
 from fiberloom.spec.memory import MEMORIES
 from fiberloom.spec.tiling import Workload
 from fiberloom.verif.devices import open_device
@@ -54,6 +57,8 @@ def test_a_real_layer_of_which_the_model_sees_a_sample(open_driver, real_layer):
     [
         ("graded", "reference", 1, 3, "ladder"),
         ("graded", "reference", 3, 3, "rank"),
+        ("graded", "reference", 3, 2, "ladder"),
+        ("graded", "ddr3", 3, 2, "ladder"),
         ("graded", "ddr3", 1, 3, "ladder"),
         ("graded", "ddr3", 1, 2, "fixed"),
         ("graded", "ddr3", 8, 3, "ladder"),
@@ -72,9 +77,46 @@ def test_graded_weights_from_their_shares_alone(need_sim, build, memory, tokens,
     shares = tuple((request.selection.grades > plane).mean() for plane in range(4))
     plan = replace(plan, grades=Grades((replace(plan.grades.parts[0], shares=shares),)))
     [[job]] = matrix_chains(config, w.shape, plan, tokens, MEMORIES[memory])
-    predicted = job.predicted(config)
+    # The text's first token is so unlike the others that a ladder keeps next to nothing of it.
+    first = (request.selection.grades[0] > 0).mean()
+    predicted = replace(job, first_share=first).predicted(config)
     for name in ("cycles", "bytes_read", "macs"):
         assert predicted[name] == pytest.approx(getattr(measured, name), rel=0.05), name
+
+
+@pytest.mark.parametrize("memory", MEMORIES)
+@pytest.mark.parametrize(("tokens", "density"), [(1, 0.02), (40, 0.002), (5, 0.3)])
+def test_walked_x(need_sim, memory, tokens, density):
+    need_sim("compiled", memory=memory)
+    config, rng = NAMED["default"], np.random.default_rng(0)
+    x, w = (rng.random((tokens, 4000)) < density).astype(int), np.ones((200, 4000), np.int8)
+    with open_device(config, "compiled", memory=memory) as device:
+        driver = Driver(device, config)
+        weights = driver.load_weights(w, tokens=tokens, density=density, storage="compressed")
+        run = driver.linear(x, weights, keep=Threshold(0), storage="compressed")
+    work = Use(tokens, x.mean(), MEMORIES[memory], Storage.COMPRESSED).workload(*w.shape)
+    predicted = predict(config, replace(work, panel_slots=weights.format.panel_slots), kept=x)
+    assert_close(predicted.counters, run.counters)
+
+
+@pytest.mark.parametrize("memory", MEMORIES)
+@pytest.mark.parametrize(("tokens", "sparsity"), [(1, "75%"), (6, "2:4"), (3, "98%")])
+def test_compressed_weights(need_sim, real_layer, memory, tokens, sparsity):
+    need_sim("compiled", memory=memory)
+    config, keep, (x, w) = NAMED["both-units"], TopN(8, 16), real_layer
+    x, w = x[-tokens:, :300], prune_weights(w[:700, :300], sparsity)
+    with open_device(config, "compiled", memory=memory) as device:
+        driver = Driver(device, config)
+        weights = driver.load_weights(w, "compressed", tokens=tokens, density=0.5)
+        run = driver.linear(x, weights, keep=keep)
+    work = Use(tokens, 0.5, MEMORIES[memory]).workload(*w.shape)
+    predicted = predict(config, replace(work, fibers=weights.format.cost), kept=prune(x, keep), w=w)
+    assert_close(predicted.counters, run.counters)
+
+
+def assert_close(predicted, measured):
+    assert predicted.pop("cycles") == pytest.approx(measured.cycles, rel=0.05)
+    assert predicted == {name: getattr(measured, name) for name in predicted}
 
 
 def test_half_the_bandwidth_is_like_a_memory_that_pauses_half_the_time(open_driver, real_layer):
