@@ -17,8 +17,9 @@ from .linear.weights.graded.grader import GradedScoring
 from .shell.extension import Extension
 from .shell.socket import Datapath
 from .transformer.shell.extension import ModelExtension
+from .transformer.vector.unit import VectorDatapath
 
-_UNIT_DATAPATHS: list[type[Datapath]] = [AlgebraDatapath]
+_UNIT_DATAPATHS: list[type[Datapath]] = [AlgebraDatapath, VectorDatapath]
 
 
 def weight_format(config: Config) -> WeightFormat:

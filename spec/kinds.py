@@ -10,8 +10,9 @@ from .config import PLUGGED_UNITS, UNITS, Config
 from .descriptor import JobKind, Layout, Operation, header_layout
 from .fused import FUSED
 from .linear import LINEAR
+from .vector import VECTOR
 
-KINDS = [LINEAR, ALGEBRA, FUSED]
+KINDS = [LINEAR, ALGEBRA, FUSED, VECTOR]
 
 
 def kinds_of(config: Config) -> list[JobKind]:

@@ -4,14 +4,16 @@ For each element of each row of each token, with every ``*`` and ``+`` rounded o
 
     t = (x * scale) * (row_scale * factor) + bias * (other if combine is ROTATE else offset)
     u = function(t)
-    v = {NONE: u, ROTATE: u, TIMES_OTHER: u * other, PLUS_OTHER: u + other, TIMES_INPUT: u * t}
+    v = {TIMES_OTHER: u * other, PLUS_OTHER: u + other, TIMES_INPUT: u * t}, or else u
     y = v, in y_format
     peak[row]  = {MAGNITUDE: max(abs(v)), VALUE: max(v)}
     total[row] = {SQUARES: sum(x * x), RESULTS: sum(abs(u))}
 
-An absent input is 1.0. Under ``ROTATE`` each row of ``other`` is read second half first. Only the
-bytes of elements are written. ``y`` may be an input of the same layout, but not a rotated
-``other``; nothing else that a job writes may overlap anything that it reads or writes.
+An absent input is 1.0. Under ``ROTATE`` each row of ``other`` is read second half first. Under
+``SCATTER``, which needs an integer ``y``, each element moves on by ``p`` elements, where its
+``other`` is ``1 + p / 65536``. Only the bytes of elements are written. ``y`` may be an input of the
+same layout, unless that is rotated or ``y`` is scattered; nothing else that a job writes may
+overlap what it reads.
 
 **Floats** are float32 in memory, with 17 significant bits. Reading drops the low 7 bits, and takes
 exponent 0 as zero and exponent 255 as the largest value of that sign. An operation gives its exact
@@ -64,6 +66,7 @@ TOTAL_POINT = 28
 TABLE_POINT = 20
 """A function's table counts in units of 2 to minus this power."""
 
+ADDRESS_BITS = 32
 ELEMENT_BITS = 18
 """Numbers the elements of a row."""
 MOST_CANDIDATES = 64
@@ -84,6 +87,7 @@ class Combine(IntEnum):
     TIMES_OTHER = 2
     PLUS_OTHER = 3
     TIMES_INPUT = 4
+    SCATTER = 5
 
 
 class XFormat(IntEnum):
@@ -247,7 +251,7 @@ class VectorJob:
     y: Array | None = None
     y_format: YFormat = YFormat.FLOAT
     element_stride: int | None = None
-    """Bytes from one element of ``y`` to the next, if they are not adjacent."""
+    """Bytes from one element of ``y`` to the next, if not their size, or 0 under ``SCATTER``."""
     candidates: int = 1
     peak: Array | None = None
     peak_of: PeakOf = PeakOf.MAGNITUDE
@@ -257,8 +261,8 @@ class VectorJob:
     @property
     def y_step(self) -> int:
         """Bytes from one element of ``y`` to the next."""
-        adjacent = Y_BYTES.get(self.y_format, 0)
-        return adjacent if self.element_stride is None else self.element_stride
+        usual = 0 if self.combine == Combine.SCATTER else Y_BYTES.get(self.y_format, 0)
+        return usual if self.element_stride is None else self.element_stride
 
     def encode(self, config: Config, next_address: int | None = None) -> bytes:
         self._check()
@@ -305,6 +309,8 @@ class VectorJob:
             raise InputError("a vector job must write y, peak or total")
         if self.combine == Combine.ROTATE and self.elements % 2:
             raise InputError(f"a rotated row needs an even count of elements, not {self.elements}")
+        if self.combine == Combine.SCATTER and not (writes_y and self.y_format in INTEGER_RANGES):
+            raise InputError("a vector job scatters only integers")
         if writes_y and self.y_format == YFormat.CANDIDATES and self.elements < self.candidates:
             raise InputError(f"{self.elements} elements cannot give {self.candidates} candidates")
         sizes = {"x": X_BYTES[self.x_format], "y": Y_BYTES.get(self.y_format, 1)}

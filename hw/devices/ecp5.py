@@ -9,6 +9,7 @@ from amaranth.vendor import LatticeECP5Platform
 from ..cells.leaf import Leaf, Primitives
 from ..cells.multiplier import Multiplier
 from ..cells.registered_ram import RegisteredRam
+from ..cells.rom import Rom
 from .family import DeviceFamily
 from .pll import Pll, PllLimits
 
@@ -17,6 +18,8 @@ _PORT_BITS = 18
 _ADDRESS_BITS = 14
 _RAM_WIDTHS = {9: 36, 10: 18, 11: 9, 12: 4, 13: 2, 14: 1}
 """A block's width for each number of address bits."""
+_ROM_ADDRESS_BITS = 10
+_INITVAL_WORDS, _INITVAL_PITCH = 16, 20
 
 
 class Ecp5Primitives(Primitives):
@@ -25,6 +28,8 @@ class Ecp5Primitives(Primitives):
             return _multiplier(leaf)
         if isinstance(leaf, RegisteredRam) and leaf.block and leaf.depth <= 1 << _ADDRESS_BITS:
             return _ram(leaf)
+        if isinstance(leaf, Rom) and len(leaf.address) == _ROM_ADDRESS_BITS:
+            return _rom(leaf)
         return None
 
 
@@ -98,6 +103,39 @@ def _ram(leaf: RegisteredRam) -> Module:
         )
         words.append(word)
     m.d.comb += leaf.read_data.eq(Cat(words))
+    return m
+
+
+def _rom(leaf: Rom) -> Module:
+    """Blocks of 18 bits side by side, which only port B reads."""
+    m = Module()
+    address, words = Cat(Const(0, _ADDRESS_BITS - _ROM_ADDRESS_BITS), leaf.address), []
+    for index, low in enumerate(range(0, len(leaf.data), _PORT_BITS)):
+        column = [Const(word >> low & (1 << _PORT_BITS) - 1, _INITVAL_PITCH) for word in leaf.words]
+        rows = (column[at : at + _INITVAL_WORDS] for at in range(0, len(column), _INITVAL_WORDS))
+        word = Signal(_PORT_BITS, name=f"word_{index}")
+        m.submodules[f"block_{index}"] = Instance(
+            "DP16KD",
+            p_DATA_WIDTH_A=_PORT_BITS,
+            p_DATA_WIDTH_B=_PORT_BITS,
+            p_REGMODE_B="OUTREG",
+            **{f"p_INITVAL_{at:02X}": Const.cast(Cat(row)) for at, row in enumerate(rows)},
+            i_CLKA=ClockSignal(),
+            i_CLKB=ClockSignal(),
+            i_CEB=1,
+            i_OCEB=1,
+            **{f"i_{pin}": 0 for pin in ("CEA", "OCEA", "WEA", "WEB", "RSTA", "RSTB")},
+            **_pins("i_CSA", Const(0, 3)),
+            **_pins("i_CSB", Const(0, 3)),
+            **_pins("i_ADA", Const(0, _ADDRESS_BITS)),
+            **_pins("i_ADB", address),
+            **_pins("i_DIA", Const(0, _PORT_BITS)),
+            **_pins("i_DIB", Const(0, _PORT_BITS)),
+            **_pins("o_DOA", Signal(_PORT_BITS, name=f"unread_{index}")),
+            **_pins("o_DOB", word),
+        )
+        words.append(word)
+    m.d.comb += leaf.data.eq(Cat(words))
     return m
 
 

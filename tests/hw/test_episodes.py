@@ -40,7 +40,7 @@ def test_random_jobs_are_exact_and_touch_only_their_own_bytes(run, build):
 
 @pytest.mark.parametrize("kind", ["faults", "refusals"])
 @pytest.mark.parametrize(
-    "build", ["default", "algebra", "both-units", "narrow-bus", "small-graded"]
+    "build", ["default", "algebra", "both-units", "narrow-bus", "small-graded", "small-transformer"]
 )
 def test_the_engine_recovers_from_every_kind_of_fault(run, build, kind):
     counts = run(Episode(kind, build, 0)).counts

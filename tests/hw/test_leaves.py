@@ -11,6 +11,7 @@ from amaranth.lib.wiring import In, Out
 
 from fiberloom.hw.cells.multiplier import Multiplier
 from fiberloom.hw.cells.registered_ram import RegisteredRam
+from fiberloom.hw.cells.rom import Rom
 from fiberloom.hw.devices.ecp5 import Ecp5Primitives
 from fiberloom.hw.export.verilog import convert
 from fiberloom.synth.flow import Flow, Options
@@ -21,20 +22,21 @@ ENABLES = ("write", "read", "load")
 INPUTS = {"a": 19, "b": 19, "write_address": 14, "read_address": 14, "write_data": 512}
 INPUTS |= dict.fromkeys(ENABLES, 1)
 CYCLES = 200
+RESULTS = {Multiplier: "product", RegisteredRam: "read_data", Rom: "data"}
 
 
 class Bank(wiring.Component):
     """Leaves side by side, each on the low bits of the same inputs. No RAM reads what it writes."""
 
-    def __init__(self, products=(), rams=(), block=False):
+    def __init__(self, products=(), rams=(), block=False, roms=()):
         self.leaves = {re.sub(r"\W", "_", f"{a}by_{b}"): Multiplier(a, b) for a, b in products}
         for word, depth in rams:
             name = f"ram_{depth}_of_{Shape.cast(word).width}"
             self.leaves[name] = RegisteredRam(word, depth, block=block)
-        self.results = {
-            name: leaf.product if isinstance(leaf, Multiplier) else leaf.read_data
-            for name, leaf in self.leaves.items()
-        }
+        for width in roms:
+            words = np.random.default_rng(width).integers(1 << width, size=1024)
+            self.leaves[f"rom_of_{width}"] = Rom(width, words.tolist())
+        self.results = {name: getattr(x, RESULTS[type(x)]) for name, x in self.leaves.items()}
         super().__init__(
             {name: In(width) for name, width in INPUTS.items()}
             | {name: Out(len(result)) for name, result in self.results.items()}
@@ -48,6 +50,8 @@ class Bank(wiring.Component):
             for port in INPUTS:
                 if port in leaf.signature.members:
                     m.d.comb += getattr(leaf, port).eq(getattr(self, port))
+            if isinstance(leaf, Rom):
+                m.d.comb += leaf.address.eq(self.write_data)
             if isinstance(leaf, RegisteredRam):
                 m.d.comb += [
                     leaf.write_address.eq(self.write_address % leaf.depth),
@@ -137,22 +141,29 @@ def test_ecp5_rams_of_every_depth(assert_same):
     assert_same(bank, verilog)
 
 
+def test_ecp5_roms(assert_same):
+    bank = Bank(roms=[18, 25, 36])
+    verilog = convert(bank, "bank", Ecp5Primitives())
+    assert instances("DP16KD", verilog) == 1 + 2 + 2
+    assert_same(bank, verilog)
+
+
 @pytest.mark.parametrize(
     ("target", "rams", "cells"),
     [
         (
             "ecp5-25f",
             [(8, 16), (36, 512), (18, 1024), (9, 2048)],
-            {"MULT18X18D": 2, "DP16KD": 3, "TRELLIS_DPR16X4": 2},
+            {"MULT18X18D": 2, "DP16KD": 4, "TRELLIS_DPR16X4": 2},
         ),
-        ("ice40-up5k", [(23, 128), (8, 512)], {"SB_MAC16": 2, "SB_RAM40_4K": 3}),
+        ("ice40-up5k", [(23, 128), (8, 512)], {"SB_MAC16": 2, "SB_RAM40_4K": 7}),
     ],
     ids=["ecp5", "ice40"],
 )
 def test_what_yosys_maps_runs_on_the_cell_models(assert_same, need_tool, target, rams, cells):
     """Yosys's wiring of the ECP5's cells owes nothing to our models, so each checks the other."""
     need_tool("yosys")
-    bank = Bank([(signed(16), signed(8)), (unsigned(16), unsigned(16))], rams)
+    bank = Bank([(signed(16), signed(8)), (unsigned(16), unsigned(16))], rams, roms=[16])
     flow = Flow(modelled_target(target), Options())
     netlist = netlist_verilog(flow, convert(bank, "bank"), "bank")
     assert {cell: instances(cell, netlist) for cell in cells} == cells

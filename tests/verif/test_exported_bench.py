@@ -20,6 +20,7 @@ from fiberloom.spec.descriptor import Operation, last_rule
 from fiberloom.spec.fused import FUSED
 from fiberloom.spec.kinds import layout_of, operations_of
 from fiberloom.spec.linear import LINEAR
+from fiberloom.spec.vector import VECTOR
 from fiberloom.verif.devices import open_device
 from fiberloom.verif.signoff.builds import NAMED, build_named
 from fiberloom.verif.testbench.export import bench_files, vectors
@@ -95,6 +96,9 @@ def test_the_vectors_hold_everything_that_the_build_has(name):
         for key in ("combine", "form", "target", "listed", "result_dense", "last_limb"):
             field = FUSED[key]
             assert values(field, Operation.FUSED) == set(field.values or (0, 1)), key
+    if config.has_transformer:
+        for key in ("function", "combine", "x_format", "y_format", "peak_of", "total_of"):
+            assert values(VECTOR[key], Operation.VECTOR) == set(VECTOR[key].values), key
 
 
 CORNERS = [

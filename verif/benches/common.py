@@ -22,9 +22,10 @@ CONFIG = Config(
     m=8,
     pes=8,
     bus_bits=64,
-    units=("corrections", "sparse-weights", "algebra", "graded-weights"),
+    units=("corrections", "sparse-weights", "algebra", "graded-weights", "transformer"),
     accumulator_depth=64,
     weight_depth=64,
+    scratchpad_bytes=4096,
 )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 from unittest.mock import patch
 
-from amaranth import Cat, Fragment, Signal
+from amaranth import Cat, Fragment, Mux, Signal
 
 from ...hw.cells.fifo import Fifo
 from ...hw.engine import Engine
@@ -16,6 +16,9 @@ from ...hw.shell.registers import Registers
 from ...hw.shell.write_port import SPARE_SLACK
 from ...spec.config import Config
 from .bench import Bench, free_outputs
+
+_BY_CHUNKS = ("vector_walker_", "vector_fetcher_requests", "vector_fetcher_o")
+"""These queues fill in fewer than half of all cycles, so their entries are counted."""
 
 
 def _queues(fragment: Any, path: str = "") -> Iterator[tuple[str, Fifo]]:
@@ -40,7 +43,11 @@ def slack(bench: Bench, config: Config) -> None:
     bench.add("engine", engine, fragment)
     for name, queue in _queues(fragment):
         # A queue with less slack is kept from overflowing by a count of its entries.
-        if queue._slack > 2:
+        if name.startswith(_BY_CHUNKS):
+            since = Signal(range(queue._slack + 1), name=f"{name}_since_room")
+            bench.m.d.sync += since.eq(Mux(queue.room, 0, since) + queue.i.valid)
+            bench.claim(name, queue.room | (since < queue._slack), when=queue.i.valid)
+        elif queue._slack > 2:
             cycles = queue._slack - SPARE_SLACK * (name == "write_port_beats")
             recent = Signal(cycles - 1, name=f"{name}_recent_room")
             bench.m.d.sync += recent.eq(Cat(queue.room, recent))

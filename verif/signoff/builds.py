@@ -11,6 +11,8 @@ ANY_PE_UNITS = tuple(unit for unit in UNITS if unit not in ("graded-weights", "t
 """The units that go with any count of PEs, and with the smallest buffers."""
 FIRST_GRADED = 100
 """The builds of this number and above have graded weights."""
+FIRST_TRANSFORMER = 200
+"""Those from this number on have the transformer unit instead."""
 
 _SMALL = Config(
     n=4,
@@ -83,7 +85,9 @@ NAMED = {
 
 def build_named(name: str) -> Config:
     if name.isdecimal():
-        return _drawn(int(name)) if int(name) < FIRST_GRADED else _drawn_graded(int(name))
+        if (number := int(name)) >= FIRST_TRANSFORMER:
+            return _drawn_transformer(number)
+        return _drawn(number) if number < FIRST_GRADED else _drawn_graded(number)
     if name not in NAMED:
         raise InputError(f"no build {name}: give a number, or one of {', '.join(NAMED)}")
     return NAMED[name]
@@ -135,4 +139,20 @@ def _drawn_graded(number: int) -> Config:
         addr_bits=max(32, plain.addr_bits),
         accumulator_depth=max(plain.accumulator_depth, 2 * slots),
         weight_depth=max(plain.weight_depth, 32 * plain.band),
+    )
+
+
+def _drawn_transformer(number: int) -> Config:
+    """A drawn build with the transformer unit, all of whose memory a vector job can reach."""
+    plain = _drawn(number)
+    return replace(
+        plain,
+        pes=min(plain.pes, 8),
+        accumulator_depth=max(plain.accumulator_depth, 128),
+        units=(*plain.units, "transformer"),
+        metadata=CODES[number % len(CODES)],
+        dense_only=False,
+        sums_only=False,
+        addr_bits=32,
+        scratchpad_bytes=4096 << number % 3,
     )

@@ -3,11 +3,12 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from .builds import FIRST_GRADED, NAMED
+from .builds import FIRST_GRADED, FIRST_TRANSFORMER, NAMED
 from .episode import Episode, Tally
 from .results import kept
 
-BUILDS = (*NAMED, *map(str, (*range(28), *range(FIRST_GRADED, FIRST_GRADED + 6))))
+_DRAWN = {0: 28, FIRST_GRADED: 6, FIRST_TRANSFORMER: 5}
+BUILDS = (*NAMED, *(str(first + n) for first, count in _DRAWN.items() for n in range(count)))
 
 _USUAL = {"jobs": 10, "long": 1, "backlog": 1, "faults": 3, "refusals": 2, "registers": 1}
 _FOR_MUTANTS = {"long": 20, "backlog": 4, "faults": 6, "refusals": 40, "descriptors": 1}
@@ -18,6 +19,7 @@ _UNUSUAL = {
     "small": _USUAL | _FOR_MUTANTS | {"tensors": 6},
     **dict.fromkeys(("default", "narrow-bus", "wide-bus", "bare"), _USUAL | {"descriptors": 1}),
     "small-graded": _USUAL | {"jobs": 40, "descriptors": 1},
+    "small-transformer": _USUAL | {"jobs": 80, "long": 4, "faults": 16, "descriptors": 1},
 }
 _UNDER_COCOTB = {
     "verilator": {

@@ -8,11 +8,12 @@ from ...spec.algebra import AlgebraJob
 from ...spec.config import Config
 from ...spec.fused import FusedJob
 from ...spec.job import LinearJob
+from ...spec.vector import VectorJob
 
 
 @dataclass
 class Step:
-    job: LinearJob | AlgebraJob | FusedJob
+    job: LinearJob | AlgebraJob | FusedJob | VectorJob
     writes: list[range]
     """The only bytes that it may write."""
     changes: dict[str, int] = field(default_factory=dict)
@@ -39,6 +40,7 @@ class Case:
     hits: list[str] = field(default_factory=list)
     """Coverage bins that are reached if it passes."""
     metadata: list[range] = field(default_factory=list)
+    saturations: int = 0
     spared: bool = False
     """A fault was meant for it, but came after its end or at a beat that it never made."""
 
@@ -49,6 +51,7 @@ class Case:
             None if self.macs is None or other.macs is None else self.macs + other.macs,
             self.hits + other.hits,
             self.metadata + other.metadata,
+            self.saturations + other.saturations,
         )
 
     @property

@@ -8,6 +8,7 @@ from ...spec.config import Config
 from ...spec.descriptor import (
     DESCRIPTOR_BYTES,
     DESCRIPTOR_TAG,
+    Operation,
 )
 from ...spec.kinds import layout_of, operations_of
 from ...spec.registers import Fault
@@ -93,7 +94,8 @@ def _broken_rules(step: Step, config: Config) -> list[dict[str, int]]:
     """Changes of fields that each break one rule. An empty change stands for a wrong tag."""
     unknown = min(set(range(256)) - set(operations_of(config)))
     own = KIND_CHECKS[step.job.kind].broken_rules(step.job.operation, config)
-    return [{}, {"operation": unknown}, {"operation": 7}, *own]
+    prefix = 255 if config.has_transformer else Operation.INDEX
+    return [{}, {"operation": unknown}, {"operation": prefix}, *own]
 
 
 INJECTIONS: dict[str, Injection] = {

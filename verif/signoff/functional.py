@@ -1,13 +1,14 @@
 """The functional coverage model: every bin, and which of them a job that passed has reached."""
 
 from collections.abc import Iterable, Mapping
+from enum import Enum
 from itertools import product
 
 import numpy as np
 
 from ...golden.graded import GradedMatrix
 from ...golden.select import magnitudes
-from ...spec import layout
+from ...spec import layout, vector
 from ...spec.algebra import OPERANDS, TENSORS, AlgebraJob, Combine, Target
 from ...spec.config import CODES, MAX_TOKENS, NO_CODE, PAGE_BYTES, UNITS, Config
 from ...spec.descriptor import Operation, Output, Storage
@@ -18,6 +19,7 @@ from ...spec.keep import AbsoluteThreshold, TopN
 from ...spec.kinds import operations_of
 from ...spec.linear import STATISTICS
 from ...spec.registers import Fault
+from ...spec.scratchpad import scratchpad
 from ..sim.accesses import Kind
 from ..sim.conditions import Conditions
 from .stimulus import Layer
@@ -29,6 +31,10 @@ def cross(group: str, *values: object) -> str:
 
 def _bins(group: str, *axes: Iterable[object]) -> list[str]:
     return [cross(group, *values) for values in product(*axes)]
+
+
+def _names(members: Iterable[Enum]) -> list[str]:
+    return [member.name for member in members]
 
 
 def _flags(group: str, flags: Mapping[str, object]) -> list[str]:
@@ -85,6 +91,12 @@ BINS = (
     *_bins("algebra", ["wide"], TENSORS),
     *_bins("fused", [form.name for form in Form], [target.name for target in Target]),
     *_bins("fused", ("one operand", "listed", "scatter", "limbs", "dense result", "wide result")),
+    *_bins("vector", _names(vector.Function), _names(vector.Combine)),
+    *_bins("vector", _names(vector.XFormat), _names(vector.YFormat)),
+    *_bins("vector", _names(vector.PeakOf), _names(vector.TotalOf)),
+    *_bins("vector", vector.INPUTS, ("per row", "per element"), ("on chip", "off chip")),
+    *_bins("vector", ("saturates", "in place", "strided", "backwards", "most candidates")),
+    *_bins("vector bus", (32, 64, 128, 256, 512)),
     *_bins("memory", ("latency 1", "latency 30", "latency over 99"), ("steady", "stalling")),
     *_bins("burst", ("read", "write"), ("one beat", "several beats", "ends a page", "stalled")),
     *_bins("burst", ("read", "write"), ("most in flight", "above 4 gib", "last page")),
@@ -239,6 +251,30 @@ def of_fused(job: FusedJob) -> list[str]:
         "wide result": job.result.wide,
     }
     return [cross("fused", job.form.name, job.target.name), *_flags("fused", flags)]
+
+
+def of_vector(job: vector.VectorJob, config: Config, saturations: int) -> list[str]:
+    fields, best = job.fields(), job.y_format == vector.YFormat.CANDIDATES
+    flags = {
+        "saturates": saturations,
+        "in place": job.y == job.x,
+        "strided": job.element_stride,
+        "backwards": job.rows > 1 and job.x.row_stride < 0,
+        "most candidates": best and job.candidates == vector.MOST_CANDIDATES,
+    }
+    hits = [
+        cross("vector", job.function.name, job.combine.name),
+        cross("vector", job.x_format.name, vector.YFormat(fields["y_format"]).name),
+        cross(
+            "vector", vector.PeakOf(fields["peak_of"]).name, vector.TotalOf(fields["total_of"]).name
+        ),
+        cross("vector bus", config.bus_bits),
+    ]
+    for name in vector.INPUTS:
+        if array := getattr(job, name):
+            where = "on chip" if array.address in scratchpad(config) else "off chip"
+            hits.append(cross("vector", name, "per row" if array.per_row else "per element", where))
+    return hits + _flags("vector", flags)
 
 
 def of_traffic(config: Config, accesses: np.ndarray) -> list[str]:

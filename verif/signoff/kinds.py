@@ -8,6 +8,7 @@ from ...spec.config import Config
 from ...spec.descriptor import JobKind, Operation, Output, Packing, Storage, last_rule
 from ...spec.fused import FUSED
 from ...spec.linear import LINEAR
+from ...spec.vector import VECTOR
 from .case import Case
 from .expressions import expression_case
 from .fiber_refusals import FIBER_REFUSALS
@@ -18,6 +19,7 @@ from .layers import compress_case, dependent_case, layer_case
 from .refusals import refusals
 from .rig import Ending, Rig
 from .stimulus import draw_layer
+from .vectors import VECTOR_REFUSALS, broken_vector_rules, vector_case
 
 
 class KindChecks(NamedTuple):
@@ -82,4 +84,5 @@ KIND_CHECKS: dict[JobKind, KindChecks] = {
     LINEAR: KindChecks(_linear_case, refusals, _broken_linear_rules),
     ALGEBRA: KindChecks(_algebra_case, lambda _: FIBER_REFUSALS, _broken_algebra_rules),
     FUSED: KindChecks(fused_case, fused_refusals, broken_fused_rules),
+    VECTOR: KindChecks(vector_case, lambda _: VECTOR_REFUSALS, broken_vector_rules),
 }

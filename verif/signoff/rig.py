@@ -128,6 +128,8 @@ class Rig(Driver):
             check()
         if self.case.macs is not None:
             expect(ending.counters["macs"], self.case.macs, "the count of multiplies")
+        if self.config.has_transformer:
+            expect(self.controller.read("saturations"), self.case.saturations, "saturations")
 
     def check_own_addresses(self, accesses: np.ndarray) -> None:
         """Reads stay in the operands, to the chunk, and writes in the results, to the byte."""

@@ -17,12 +17,13 @@ from ..sim.verilate import PORTS, visible_signals
 from .algebra_vectors import algebra_vectors
 from .fused_vectors import fused_vectors
 from .linear_vectors import linear_vectors
+from .transformer_vectors import transformer_vectors
 from .vector import Vector
 
 VECTORS_FORMAT = "fiberloom-vectors"
 VECTORS_VERSION = 1
 
-SOURCES = (linear_vectors, algebra_vectors, fused_vectors)
+SOURCES = (linear_vectors, algebra_vectors, fused_vectors, transformer_vectors)
 """Each gives the vectors of one kind of job, and none for a build that lacks it."""
 
 _HERE = Path(__file__).parent

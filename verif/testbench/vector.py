@@ -51,11 +51,14 @@ class Vector:
     results: list[Result] = field(default_factory=list)
     macs: int | None = None
     """The multiplies that the engine must count, where the golden model knows them."""
+    address_bits: int = 64
+    """The most that its jobs have."""
 
     def link(self, number: int) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """Its entry in ``vectors.json``, and its arrays. ``number`` varies its place and timing."""
         program = self.program
-        size, end = round_up(program.size, PAGE_BYTES), 1 << program.config.addr_bits
+        size = round_up(program.size, PAGE_BYTES)
+        end = 1 << min(self.address_bits, program.config.addr_bits)
         # Between them, the two patterns set and clear each bit of an address.
         base = min(end // 3 << number % 2 & -PAGE_BYTES, max(0, end - size))
         linked = program.link(base)

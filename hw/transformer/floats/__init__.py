@@ -1,0 +1,1 @@
+"""Arithmetic on the floats of ``spec.vector``. Every cell takes an operand a cycle."""

@@ -1,0 +1,1 @@
+"""The datapath of the vector job."""
