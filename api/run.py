@@ -1,22 +1,28 @@
-"""``run``: greedy generation with every linear layer on the engine."""
+"""``run``: greedy generation with every linear layer, or the whole model, on the engine."""
 
 import hashlib
 import logging
+from contextlib import nullcontext
 from dataclasses import asdict, astuple, dataclass, field
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
 import numpy as np
 
 from ..base.errors import InputError
 from ..base.files import StrPath
 from ..base.outputs import check_outputs
+from ..golden.transformer.sequence import Sequence
 from ..host.controller import Counters
 from ..host.files.dense import write_array
 from ..spec.memory import check_bus, memory_name, peak_share
 from .build import Build
 from .extras import require_extra
+from .offload import Offload, is_whole, warn_of_saturations
 from .sparsify import load_sparsified
-from .sparsity import Options, Sparsity
+from .sparsity import Options, Sparsity, backend_name
+
+if TYPE_CHECKING:
+    from ..llm.checkpoint import Checkpoint
 
 __all__ = ["Cost", "Generation", "Step", "run"]
 
@@ -30,7 +36,8 @@ class Cost:
     """From the engine's counters, with the LM head. Only ``decoder_cycles`` leaves it out."""
 
     cycles: int
-    decoder_cycles: int
+    decoder_cycles: int | None
+    """None with ``--offload all``, where one chain runs the decoder and the head."""
     macs: int
     bytes_read: int
     bytes_written: int
@@ -63,6 +70,9 @@ class Generation:
     build: Build
     logits: np.ndarray = field(repr=False)
     """float32 ``[steps, vocabulary]``."""
+    offload: str = "linear"
+    saturations: int | None = None
+    """With ``--offload all``: the values that passed a format's range, and were clipped."""
 
     @property
     def token_ids(self) -> list[int]:
@@ -72,7 +82,8 @@ class Generation:
     def cost(self) -> Cost | None:
         """Of all the steps."""
         costs = [astuple(step.cost) for step in self.steps if step.cost]
-        return Cost(*map(sum, zip(*costs, strict=True))) if costs else None
+        sums: list[Any] = [None if None in each else sum(each) for each in zip(*costs, strict=True)]
+        return Cost(*sums) if costs else None
 
     @property
     def peak_share(self) -> float | None:
@@ -87,7 +98,7 @@ class Generation:
 
         names = (
             *("model", "sparsity", "backend", "memory", "peak_share", "prompt_tokens"),
-            *("token_ids", "text", "stop_reason", "density", "bits"),
+            *("token_ids", "text", "stop_reason", "density", "bits", "offload", "saturations"),
         )
         return {
             **{name: getattr(self, name) for name in names},
@@ -101,6 +112,24 @@ class Generation:
         }
 
 
+class _Prompt(NamedTuple):
+    ids: list[int]
+    tokens: int
+    """The most new ones."""
+    chat: bool
+
+
+class _Made(NamedTuple):
+    """What either way of offloading gives."""
+
+    steps: list[Step]
+    logits: list[np.ndarray]
+    ends: set[int]
+    density: float
+    bits: float | None
+    saturations: int | None = None
+
+
 def run(
     model: StrPath,
     *,
@@ -110,6 +139,9 @@ def run(
     calibration: StrPath | None = None,
     backend: str = "golden",
     memory: str = "reference",
+    offload: str = "linear",
+    context: int | None = None,
+    value_threshold: float | None = None,
     logits: StrPath | None = None,
     device: str = "cpu",
     dtype: str = "auto",
@@ -118,7 +150,8 @@ def run(
     """Continues ``prompt`` by ``tokens`` tokens, or to the model's end-of-text token.
 
     With ``chat`` the prompt is a user's turn in the model's chat template. Norms, attention and
-    activation functions stay on the host. ``logits`` is a file to write.
+    activation functions stay on the host, unless ``offload`` is ``all``. ``logits`` is a file to
+    write.
     """
     if tokens < 1:
         raise InputError(f"--tokens {tokens}: must be at least 1")
@@ -126,17 +159,27 @@ def run(
         raise InputError("--prompt is empty")
     if any("\ud800" <= character <= "\udfff" for character in prompt):
         raise InputError("--prompt is not valid UTF-8")
-    sparsity = Sparsity.choose(options, backend, calibrated=calibration is not None)
-    if (memory := memory_name(memory)) != "reference" and sparsity.backend != "rtl":
+    whole = is_whole(offload, context=context, value_threshold=value_threshold)
+    backend = backend_name(backend)
+    if (memory := memory_name(memory)) != "reference" and backend != "rtl":
         raise InputError(f"--memory {memory} needs --backend rtl: no other back end counts cycles")
-    check_bus(memory, sparsity.build.config)
-    require_extra("llm")
-    from ..llm.checkpoint import Checkpoint
-    from ..llm.generation import end_tokens, greedy
+    job, place = None, {"device": device, "dtype": dtype}
+    if whole:
+        if backend == "float":
+            raise InputError("--offload all has no float back end: choose golden or rtl")
+        settings: dict[str, Any] = {"context": context, "value_threshold": value_threshold, **place}
+        job = Offload.choose(model, memory=memory, calibration=calibration, **settings, **options)
+        sparsity, checkpoint = job.sparsity, job.checkpoint
+    else:
+        sparsity = Sparsity.choose(options, backend, calibrated=calibration is not None)
+        check_bus(memory, sparsity.build.config)
+        require_extra("llm")
+        from ..llm.checkpoint import Checkpoint
+
+        checkpoint = Checkpoint(model, **place)
     from ..llm.model_files import model_files
 
-    checkpoint = Checkpoint(model, device=device, dtype=dtype)
-    tokenizer, encoder = checkpoint.tokenizer, checkpoint.encoder
+    encoder = checkpoint.encoder
     if not encoder.plain(prompt):
         raise InputError("--prompt has no tokens")
     ids = encoder.chat(prompt) if chat else encoder.prompt(prompt)
@@ -144,35 +187,90 @@ def run(
     inputs = calibration, options.get("recipe"), *sparsity.build.files, *model_files(model)
     check_outputs([logits], inputs)
 
-    steps, new, rows, spent = [], [], [], Cost(0, 0, 0, 0, 0)
-    with load_sparsified(checkpoint, sparsity, calibration, len(ids), memory) as sparse:
-        log.info("reading the prompt's %d tokens", len(ids))
-        ends = end_tokens(sparse.model, encoder, chat=chat)
-        for token, row in greedy(sparse.model, ids, tokens, ends):
-            cost = None
-            if sparsity.backend == "rtl":
-                before, spent = spent, _cost(sparse.counters, sparse.decoder_counters)
-                cost = Cost(*(a - b for a, b in zip(astuple(spent), astuple(before), strict=True)))
-            steps.append(Step(token, continuation(tokenizer, ids + new, [token]), cost))
-            new.append(token)
-            rows.append(row)
-            log.info("token %d of %d: %r", len(steps), tokens, steps[-1].text)
+    asked = _Prompt(ids, tokens, chat)
+    if job:
+        made = _offload_all(job.holding(len(ids) + tokens, context), asked, backend)
+    else:
+        made = _offload_linear(checkpoint, sparsity, calibration, memory, asked)
     if logits is not None:
-        write_array(logits, np.stack(rows), "logits")
+        write_array(logits, np.stack(made.logits), "logits")
+    new = [step.token_id for step in made.steps]
     return Generation(
         model=checkpoint.name,
         sparsity=str(sparsity),
-        backend=sparsity.backend,
-        memory=memory if sparsity.backend == "rtl" else None,
+        backend=backend,
+        memory=memory if backend == "rtl" else None,
         prompt_tokens=len(ids),
-        text=continuation(tokenizer, ids, new, skip_special_tokens=True),
-        stop_reason="eos" if new[-1] in ends else "length",
-        steps=steps,
-        density=sparse.density,
-        bits=sparse.bits,
+        text=continuation(checkpoint.tokenizer, ids, new, skip_special_tokens=True),
+        stop_reason="eos" if new[-1] in made.ends else "length",
+        steps=made.steps,
+        density=made.density,
+        bits=made.bits,
         build=sparsity.build,
-        logits=np.stack(rows),
+        logits=np.stack(made.logits),
+        offload="all" if whole else "linear",
+        saturations=made.saturations,
     )
+
+
+def _offload_linear(
+    checkpoint: "Checkpoint",
+    sparsity: Sparsity,
+    calibration: StrPath | None,
+    memory: str,
+    prompt: _Prompt,
+) -> _Made:
+    from ..llm.generation import end_tokens, greedy
+
+    steps, rows, spent = [], [], Cost(0, 0, 0, 0, 0)
+    with load_sparsified(checkpoint, sparsity, calibration, len(prompt.ids), memory) as sparse:
+        log.info("reading the prompt's %d tokens", len(prompt.ids))
+        ends = end_tokens(sparse.model, checkpoint.encoder, chat=prompt.chat)
+        for token, row in greedy(sparse.model, prompt.ids, prompt.tokens, ends):
+            cost = None
+            if sparsity.backend == "rtl":
+                before, spent = spent, _cost(sparse.counters, sparse.decoder_counters.cycles)
+                cost = Cost(*(a - b for a, b in zip(astuple(spent), astuple(before), strict=True)))
+            steps.append(_step(checkpoint, prompt, steps, token, cost))
+            rows.append(row)
+    return _Made(steps, rows, ends, sparse.density, sparse.bits)
+
+
+def _offload_all(job: Offload, prompt: _Prompt, backend: str) -> _Made:
+    """The golden model runs beside the RTL too, but only to measure the density and the bits."""
+    from ..llm.generation import end_tokens
+
+    if backend == "rtl":
+        job.check_simulation()
+    loaded = job.load()
+    ends = end_tokens(loaded.torch_model, job.checkpoint.encoder, chat=prompt.chat)
+    golden, ids, steps, rows, counted = Sequence(loaded.model), prompt.ids, [], [], Counters()
+    with job.simulating(loaded) if backend == "rtl" else nullcontext() as session:
+        log.info("reading the prompt's %d tokens", len(ids))
+        for _ in range(prompt.tokens):
+            row, cost = golden.feed(ids), None
+            token = int(row.argmax())
+            if session:
+                candidates, counters = session.feed(ids)
+                token, row = int(candidates["index"][0]), session.logits()
+                cost, counted = _cost(counters, None), counted + counters
+            steps.append(_step(job.checkpoint, prompt, steps, token, cost))
+            rows.append(row)
+            ids = [token]
+            if token in ends:
+                break
+    saturations = counted.saturations if session else golden.saturations
+    warn_of_saturations(saturations)
+    return _Made(steps, rows, ends, golden.density, golden.bits, saturations)
+
+
+def _step(
+    checkpoint: "Checkpoint", prompt: _Prompt, earlier: list[Step], token: int, cost: Cost | None
+) -> Step:
+    before = prompt.ids + [step.token_id for step in earlier]
+    text = continuation(checkpoint.tokenizer, before, [token])
+    log.info("token %d of %d: %r", len(earlier) + 1, prompt.tokens, text)
+    return Step(token, text, cost)
 
 
 def continuation(tokenizer: Any, before: list[int], new: list[int], **options: Any) -> str:
@@ -181,5 +279,5 @@ def continuation(tokenizer: Any, before: list[int], new: list[int], **options: A
     return whole[len(start) :] if whole.startswith(start) else tokenizer.decode(new, **options)
 
 
-def _cost(whole: Counters, decoder: Counters) -> Cost:
-    return Cost(whole.cycles, decoder.cycles, whole.macs, whole.bytes_read, whole.bytes_written)
+def _cost(whole: Counters, decoder_cycles: int | None) -> Cost:
+    return Cost(whole.cycles, decoder_cycles, whole.macs, whole.bytes_read, whole.bytes_written)

@@ -43,6 +43,10 @@ def model_defaults(*keeps: str | None, act_bits: int = 16, graded: bool = False)
     return {"act_bits": act_bits, **blocks, **pes}
 
 
+def backend_name(typed: str) -> str:
+    return _word("--backend", typed, BACKENDS)
+
+
 def model_build(
     *keeps: str | None, recipe: StrPath | None = None, act_bits: int = 16, graded: bool = False
 ) -> Build:
@@ -83,7 +87,7 @@ class Sparsity:
         """``calibrated``: there is text to calibrate on."""
         if unknown := options.keys() - Options.__annotations__.keys():
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-        backend = _word("--backend", backend, BACKENDS)
+        backend = backend_name(backend)
         score = _word("--weight-score", options.get("weight_score") or "magnitude", WEIGHT_SCORES)
         keeps = options.get("keep"), options.get("decode_keep")
         budget, recipe = (

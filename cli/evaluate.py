@@ -3,7 +3,13 @@
 import argparse
 
 from ..api.evaluate import DEFAULT_TOKENS, evaluate
-from .model_options import add_model_flags, add_sparsity_flags, add_window_flags, sparsity_from
+from .model_options import (
+    add_model_flags,
+    add_offload_flags,
+    add_sparsity_flags,
+    add_window_flags,
+    sparsity_from,
+)
 from .output import emit, table
 
 
@@ -25,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--tasks-dir", metavar="DIR", help="read TASK.jsonl from here, not from the hub")
     add("--limit", type=int, metavar="N", help="score only the first N items of each task")
+    add_offload_flags(parser, context=False)
     add_sparsity_flags(parser)
 
 
@@ -38,12 +45,15 @@ def run(args: argparse.Namespace) -> None:
         tasks=[name for names in args.tasks for name in names.split(",")],
         tasks_dir=args.tasks_dir,
         limit=args.limit,
+        offload=args.offload,
+        value_threshold=args.value_threshold,
         **sparsity_from(args),
     )
     summary = [
         ("model", result.model),
         ("build", result.build),
         ("sparsity", result.sparsity),
+        ("offload", result.offload),
         ("arithmetic", result.arithmetic),
         ("density", f"{result.density:.4f}"),
     ]
@@ -56,6 +66,9 @@ def run(args: argparse.Namespace) -> None:
     if result.dense_perplexity is not None:
         summary.append(("dense perplexity", f"{result.dense_perplexity:.2f}"))
         summary.append(("KL from dense", f"{result.kl:.4f}"))
+    if result.value_share is not None:
+        summary.append(("values read", f"{100 * result.value_share:.1f} % of the cache's rows"))
+        summary.append(("saturations", result.saturations))
     scores = [
         (name, f"{100 * score.accuracy:.1f} %", f"{100 * score.stderr:.1f} %", score.items)
         for name, score in result.tasks.items()

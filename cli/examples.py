@@ -65,6 +65,7 @@ EXAMPLES = {
     "run": {
         "Continue a text, with nothing pruned": f"run {_MODEL} --prompt 'The loom' --keep dense",
         "Ask a chat model": f"run {_MODEL}-Instruct --chat --prompt 'What is a loom?' --keep dense",
+        "Run every step on the engine": f"run {_MODEL} --prompt 'The loom' --offload all",
         "Count a recipe's cycles on the RTL": f"run {_MODEL} --prompt 'The loom' "
         "--recipe recipe.json --backend rtl",
     },

@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Callable
 from typing import Any
 
+from ..api.offload import BUILD_DEFAULTS, DEFAULT_CONTEXT, VALUE_THRESHOLD, is_whole
 from ..api.sparsity import Options, model_defaults
 from .options import add_build_flags, build_from
 
@@ -52,6 +53,31 @@ def add_bits_flags(add: Callable[..., object]) -> None:
     )
 
 
+def add_offload_flags(parser: argparse.ArgumentParser, context: bool = True) -> None:
+    add = parser.add_argument
+    add(
+        "--offload",
+        default="linear",
+        metavar="WHAT",
+        help="what the engine runs: linear (default), the linear layers; or all, every step of a "
+        f"Llama-family model (--pes is then {BUILD_DEFAULTS['pes']} by default)",
+    )
+    if context:
+        add(
+            "--context",
+            type=int,
+            metavar="C",
+            help=f"with --offload all: tokens in the full cache (default {DEFAULT_CONTEXT:,})",
+        )
+    add(
+        "--value-threshold",
+        type=float,
+        metavar="F",
+        help="with --offload all: attention skips a position that adds less than this share of "
+        f"the largest (default {VALUE_THRESHOLD:g})",
+    )
+
+
 def add_sparsity_flags(parser: argparse.ArgumentParser, act_bits: int = 16) -> None:
     """Adds the flags that :func:`sparsity_from` reads, the build's among them."""
     add = parser.add_argument_group(
@@ -87,5 +113,7 @@ def sparsity_from(args: argparse.Namespace) -> dict[str, Any]:
     act_bits = args.build_defaults["act_bits"]
     keeps, graded = (args.keep, args.decode_keep), args.bits is not None
     args.build_defaults = model_defaults(*keeps, act_bits=act_bits, graded=graded)
+    if is_whole(getattr(args, "offload", "linear")):
+        args.build_defaults |= BUILD_DEFAULTS
     names = (*Options.__annotations__, "calibration", "device", "dtype")
     return {name: getattr(args, name) for name in names} | {"build": build_from(args)}

@@ -5,7 +5,7 @@ from dataclasses import astuple
 
 from ..api.run import DEFAULT_TOKENS
 from ..api.run import run as generate_text
-from .model_options import add_model_flags, add_sparsity_flags, sparsity_from
+from .model_options import add_model_flags, add_offload_flags, add_sparsity_flags, sparsity_from
 from .options import add_memory_flag
 from .output import emit, share_rows, table
 
@@ -33,6 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "with its cycles, and float is the model's own arithmetic",
     )
     add_memory_flag(add)
+    add_offload_flags(parser)
     add("--logits", metavar="F.npy", help="save each step's logits")
     add_sparsity_flags(parser)
 
@@ -45,6 +46,9 @@ def run(args: argparse.Namespace) -> None:
         chat=args.chat,
         backend=args.backend,
         memory=args.memory,
+        offload=args.offload,
+        context=args.context,
+        value_threshold=args.value_threshold,
         logits=args.logits,
         **sparsity_from(args),
     )
@@ -52,10 +56,12 @@ def run(args: argparse.Namespace) -> None:
         ("model", result.model),
         ("build", result.build),
         ("back end", result.backend),
+        ("offload", result.offload),
         ("sparsity", result.sparsity),
         ("density", f"{result.density:.4f}"),
         *share_rows(result.peak_share),
         ("bits", result.bits),
+        *[("saturations", result.saturations)] * (result.saturations is not None),
         ("stopped", _STOPS[result.stop_reason].format(tokens=args.tokens)),
     ]
     costs = [(repr(step.text), *astuple(step.cost)) for step in result.steps if step.cost]

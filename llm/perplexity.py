@@ -1,5 +1,6 @@
 """Perplexity, and the divergence from the dense model, over separate windows of text."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,11 +8,14 @@ import torch
 
 from ..base.progress import counting
 from .capture import to_numpy
-from .dropin import Sparsified
 
 LEAST_STRETCHES = 8
 COMPARED_TOKENS = 32
 """The tokens whose distributions are in memory at once."""
+
+
+Scorer = Callable[[torch.Tensor], torch.Tensor]
+"""Gives the logits after each token of a text window but the last."""
 
 
 class Comparison(NamedTuple):
@@ -28,19 +32,17 @@ def token_losses(model: Any, windows: torch.Tensor) -> np.ndarray:
     """``[windows, tokens - 1]``: the negative log-likelihood of each token but the first."""
     losses = []
     for window in counting(windows.to(model.device), "perplexity: window"):
-        logits = _logits(model, window).float()
+        logits = window_logits(model, window).float()
         losses.append(torch.nn.functional.cross_entropy(logits, window[1:], reduction="none"))
     return to_numpy(torch.stack(losses))
 
 
 @torch.no_grad()
-def compare(sparse: Sparsified, windows: torch.Tensor) -> Comparison:
-    """Scores each window with the engine's layers and with the model's own."""
-    model, pieces = sparse.model, []
-    for window in counting(windows.to(model.device), "perplexity: window"):
-        ours = _logits(model, window)
-        with sparse.paused():
-            dense = _logits(model, window)
+def compare(engine: Scorer, own: Scorer, windows: torch.Tensor) -> Comparison:
+    """Scores each window on the engine, and with the model's own layers."""
+    pieces = []
+    for window in counting(windows, "perplexity: window"):
+        ours, dense = engine(window), own(window)
         stretches = (each.split(COMPARED_TOKENS) for each in (ours, dense, window[1:, None]))
         for guess, target, labels in zip(*stretches, strict=True):
             guess, target = guess.float().log_softmax(-1), target.float().log_softmax(-1)
@@ -51,7 +53,7 @@ def compare(sparse: Sparsified, windows: torch.Tensor) -> Comparison:
     return Comparison(*np.hstack(pieces).reshape(3, len(windows), -1))
 
 
-def _logits(model: Any, window: torch.Tensor) -> torch.Tensor:
+def window_logits(model: Any, window: torch.Tensor) -> torch.Tensor:
     return model(input_ids=window[None], use_cache=False).logits[0, :-1]
 
 

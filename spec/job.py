@@ -33,6 +33,8 @@ class Operand:
     payload_address: int = 0
     slots: int | None = None
     """Values stored for each block, if structured."""
+    row_inputs: int = 0
+    """The channels in a row of dense X, if the job reads only the first of them."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,7 +107,7 @@ class LinearJob:
         return replace(
             self,
             outputs=len(outputs),
-            y_outputs=self.outputs,
+            y_outputs=self.y_outputs or self.outputs,
             weights={**self.weights, "w_address": w_address},
             y_address=self.y_address
             + outputs.start * (config.sum_bytes if raw else config.act_bytes),
@@ -117,11 +119,12 @@ class LinearJob:
 
     def _x_fields(self, config: Config) -> dict[str, int]:
         x, tile_tokens = self.x, self.tiling.tile_tokens
+        stride = layout.x_stride(config, x.row_inputs or x.inputs)
         return {
             "storage": x.storage,
             "x_address": x.address,
             "payload_address": x.payload_address,
-            "x_stride": layout.x_stride(config, x.inputs) if x.storage == Storage.DENSE else 0,
+            "x_stride": stride if x.storage == Storage.DENSE else 0,
             "x_spare": config.m - (x.slots or config.m),
             "last_channel": x.inputs - 1,
             "last_tile": ceil_div(x.tokens, tile_tokens) - 1,

@@ -51,6 +51,56 @@ def empty_cache(tmp_path, monkeypatch):
     return tmp_path / "cache"
 
 
+CHAT_TEMPLATE = (
+    "{% for turn in messages %}<|im_start|>{{ turn.role }}\n{{ turn.content }}<|im_end|>\n"
+    "{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
+CHAT_SIZES = {
+    "vocab_size": 259,
+    "hidden_size": 32,
+    "intermediate_size": 72,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "max_position_embeddings": 128,
+    "initializer_range": 0.15,
+    "bos_token_id": 257,
+    "eos_token_id": 258,
+}
+
+
+@pytest.fixture(scope="session")
+def chat_model(tmp_path_factory):
+    """``chat_model(kind, **settings)`` saves a tiny random model, with a token for each byte."""
+    if os.environ.get("CI", "").lower() != "true":
+        pytest.importorskip("transformers")
+    import torch
+    import transformers
+    from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+
+    alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
+    core = Tokenizer(models.BPE({symbol: index for index, symbol in enumerate(alphabet)}, []))
+    core.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    core.decoder = decoders.ByteLevel()
+    core.add_special_tokens(["<|endoftext|>", "<|im_start|>", "<|im_end|>"])
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=core, eos_token="<|im_end|>")
+    tokenizer.chat_template = CHAT_TEMPLATE
+
+    def save(kind="llama", **settings):
+        torch.manual_seed(0)
+        config = transformers.AutoConfig.for_model(kind, **CHAT_SIZES | settings)
+        model = transformers.AutoModelForCausalLM.from_config(config)
+        for name, parameter in model.named_parameters():
+            if parameter.ndim == 1:
+                parameter.data.normal_(mean=name.endswith("weight"), std=0.3)
+        path = tmp_path_factory.mktemp("chat-model")
+        model.save_pretrained(path)
+        tokenizer.save_pretrained(path)
+        return path
+
+    return save
+
+
 @dataclass
 class Outcome:
     code: int

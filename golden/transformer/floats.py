@@ -35,6 +35,20 @@ def nearest(values: ArrayLike) -> np.ndarray:
     return rounded.astype(np.float32)
 
 
+def constant(value: float) -> float:
+    """``nearest``, for a descriptor's ``factor`` or ``offset``."""
+    return nearest(value).item()
+
+
+def to_bfloat16(values: np.ndarray) -> np.ndarray:
+    """The upper halves of finite float32 ``values``, rounded to nearest."""
+    return (np.ascontiguousarray(values).view(np.uint32) + 0x8000 >> 16).astype(np.uint16)
+
+
+def from_bfloat16(halves: np.ndarray) -> np.ndarray:
+    return (halves.astype(np.uint32) << 16).view(np.float32)
+
+
 def settle(exact: np.ndarray) -> np.ndarray | None:
     """Rounds float64 ``exact`` in place. Returns a mask of what saturated, or None if none did."""
     bits = exact.view(np.int64)

@@ -64,12 +64,18 @@ class ModelShapes:
     key_width: int
     context: int
     """The most tokens that it takes."""
+    settings: dict[str, Any]
+    """All that the file says of the text model."""
 
 
 def read_model(model: StrPath) -> ModelShapes:
     """``model`` is a ``config.json``, a folder that holds one, or a name on the hub."""
     name = os.path.expanduser(model)
-    settings = read_settings(_locate(name))
+    return shapes_of(name, read_settings(_locate(name)))
+
+
+def shapes_of(name: str, settings: dict[str, Any]) -> ModelShapes:
+    """``settings`` is the object in the model's ``config.json``."""
     try:
         return _shapes(name, lower_keys(settings))
     except InputError as error:
@@ -169,6 +175,7 @@ def _shapes(name: str, document: dict[str, Any]) -> ModelShapes:
         query_width=queries,
         key_width=keys,
         context=size(positions, ARCHITECTURES[kind][positions], 1 << 32),
+        settings=settings,
     )
 
 
