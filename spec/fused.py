@@ -23,6 +23,7 @@ import numpy as np
 
 from .algebra import (
     ALGEBRA,
+    TENSORS,
     WIDE_ENTRY,
     Combine,
     Fibers,
@@ -60,10 +61,17 @@ class Form(IntEnum):
     """Dense rows of weights, which go across the lanes."""
 
 
-_SHARED = {field.name: field for field in ALGEBRA.fields if field.name != "right_dense"}
-_SHARED["combine"] = replace(_SHARED["combine"], doc="1 if `left` is a factor.", values=None)
-
+_OTHER_DOCS = {
+    "last_coordinate": "The largest valid coordinate, or the last column of dense rows.",
+    **{f"{name}_entries": "Address of the entries, or of dense rows." for name in TENSORS[1:]},
+}
+_SHARED = [
+    replace(field, doc=_OTHER_DOCS.get(field.name, field.doc))
+    for field in ALGEBRA.fields
+    if field.name not in ("combine", "right_dense")
+]
 _OWN = (
+    Field("combine", 0x04, 1, "1 if `left` is a factor."),
     Field("form", 0x79, 1, "How `left` and `right` are stored.", Form),
     Field("listed", 0x7A, 1, "1 if each entry of `leader` names its own fibers."),
     Field("result_dense", 0x7B, 1, "1 if the result is rows of values, with no coordinates."),
@@ -86,7 +94,7 @@ FUSED = JobKind(
     name="fused",
     unit="algebra",
     operations=lambda _: [Operation.FUSED],
-    fields=(*_SHARED.values(), *_OWN),
+    fields=(*_SHARED, *_OWN),
     implemented_bits=_implemented_bits,
 )
 
@@ -159,7 +167,7 @@ class FusedJob:
             "last_limb": self.limbs - 1,
             "last_coordinate": self.last_coordinate,
         }
-        for name in ("leader", "left", "right", "result"):
+        for name in TENSORS:
             match getattr(self, name):
                 case Fibers() as fibers:
                     values |= tensor_values(name, fibers)

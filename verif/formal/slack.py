@@ -52,5 +52,9 @@ def slack(bench: Bench, config: Config) -> None:
             recent = Signal(cycles - 1, name=f"{name}_recent_room")
             bench.m.d.sync += recent.eq(Cat(queue.room, recent))
             bench.claim(name, queue.room | recent.any(), when=queue.i.valid)
-            if name in ("write_port_beats", "algebra_gather_queue", "algebra_writer_queue"):
+            if name in (
+                "write_port_beats",
+                "algebra_operands_gather_queue",
+                "algebra_writer_queue",
+            ):
                 bench.cover(name, queue.i.valid & ~queue.room & ~recent[:3].any())
