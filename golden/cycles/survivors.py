@@ -85,7 +85,7 @@ class Expected(Survivors):
 
     def mask(self, tile: int, band: int) -> np.ndarray:
         kind, real = self.kinds[tile], self._real[band]
-        tokens, kept = self._sizes[kind], self.kept[kind, band]
+        tokens, kept = int(self._sizes[kind]), float(self.kept[kind, band])
         if tile or self._opening is None:
             return self._draw(tokens, kept, real)
         first = self._opening[band]
