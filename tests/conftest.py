@@ -2,8 +2,10 @@ import gc
 import json
 import os
 import signal
+import sys
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 import pytest
 
@@ -36,6 +38,17 @@ def need_tool():
 def need_sim():
     """``need_sim(name)`` does the same for all that a simulator needs."""
     return partial(_or_give_up, choose_simulator)
+
+
+@pytest.fixture(scope="session")
+def osu():
+    """Debian's OSU 180 nm cells, installed or as ``make install`` unpacks them."""
+    cells = "share/qflow/tech/osu018/osu018_stdcells.lib"
+    for prefix in (Path(sys.prefix) / "usr", Path("/usr")):
+        if (prefix / cells).is_file():
+            return prefix / cells
+    give_up = pytest.fail if os.environ.get("CI", "").lower() == "true" else pytest.skip
+    give_up("Debian's qflow-tech-osu018 is needed")
 
 
 @pytest.fixture(scope="session", autouse=True)

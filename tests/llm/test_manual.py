@@ -16,16 +16,18 @@ from fiberloom.api.build import resolve_build
 from fiberloom.api.tune import tune
 from fiberloom.cli.main import _parser
 from fiberloom.golden.energy import read_energy_table
+from fiberloom.golden.methods.grades import Budget
+from fiberloom.golden.methods.pricing import grade_layer
+from fiberloom.host.files import bundled
+from fiberloom.host.files.recipe import Entry, Recipe
+from fiberloom.spec.keep import Dense
 from fiberloom.sweep.grid import read_grid
 
 ROOT = Path(__file__).parents[2]
 PAGES = {path.stem: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 
-# These need a board, a hub's data set, a cell library or a recipe of the bundled layer's model, or
-# run for long or until they are stopped.
-ONLY_PARSED = re.compile(
-    r"--port|--program|--tasks|--liberty|simulate --recipe|--serve|fiberloom sweep"
-)
+# These need a board or a hub's data set, or run for long or until they are stopped.
+ONLY_PARSED = re.compile(r"--port|--program|--tasks|--serve|fiberloom sweep")
 QUICK = ("api", "algebra", "formats", "verification")
 
 
@@ -60,6 +62,12 @@ def inputs(folder, text, tmp_path_factory):
     scipy.io.mmwrite(place / "matrix.mtx", scipy.sparse.eye_array(5, dtype=int))
     (place / "tensor.tns").write_text("1 1 1 2\n2 3 4 -3\n")
     tune(folder, text=text, out=place / "recipe.json", steps=1, windows=1)
+    (x, w), notes = bundled.load(), bundled.METADATA
+    matrices = {notes["layer"]: Entry(w.shape, grade_layer(x, w, Budget(3, "ladder"), Dense(), 16))}
+    recipe = Recipe(
+        model=notes["model"], fingerprint=notes["fingerprint"], build={}, matrices=matrices
+    )
+    (place / "bundled.json").write_text(recipe.to_json())
     return place
 
 
@@ -71,7 +79,9 @@ def inputs(folder, text, tmp_path_factory):
         if any("fiberloom" in body for _, body in blocks(page))
     ],
 )
-def test_the_examples_run(page, inputs, folder, tiny, ids, cli, tmp_path, monkeypatch, need_sim):
+def test_the_examples_run(
+    page, inputs, folder, tiny, ids, cli, tmp_path, monkeypatch, need_sim, request
+):
     need_sim("compiled")
     monkeypatch.chdir(shutil.copytree(inputs, tmp_path / "page"))
     for kind, body in blocks(page):
@@ -83,7 +93,11 @@ def test_the_examples_run(page, inputs, folder, tiny, ids, cli, tmp_path, monkey
             names = {"model": tiny(), "ids": ids, "x": np.load("x.npy"), "w": np.load("w.npy")}
             exec(body.replace('"/dev/ttyUSB0"', "None"), names)
         elif kind == "sh":
-            for words in commands(body, folder):
+            script = body.replace("simulate --recipe recipe.json", "simulate --recipe bundled.json")
+            if "--liberty" in script:
+                library = shlex.quote(str(request.getfixturevalue("osu")))
+                script = re.sub(r"(?<=--liberty )\S+", library, script)
+            for words in commands(script, folder):
                 run(words, cli)
 
 

@@ -1,10 +1,4 @@
-import os
-import sys
-from pathlib import Path
-
 import pytest
-
-OSU = "share/qflow/tech/osu018/osu018_stdcells.lib"
 
 
 class Toy:
@@ -72,13 +66,3 @@ def toy():
 @pytest.fixture(scope="session")
 def toy_in_picoseconds():
     return Toy(1000, 1000, 'time_unit : "1ps"; capacitive_load_unit (1, ff);')
-
-
-@pytest.fixture(scope="session")
-def osu():
-    """Debian's OSU 180 nm cells, installed or as ``make install`` unpacks them."""
-    for prefix in (Path(sys.prefix) / "usr", Path("/usr")):
-        if (prefix / OSU).is_file():
-            return prefix / OSU
-    give_up = pytest.fail if os.environ.get("CI", "").lower() == "true" else pytest.skip
-    give_up("Debian's qflow-tech-osu018 is needed")
