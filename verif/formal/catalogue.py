@@ -124,6 +124,12 @@ def _streams() -> Iterator[Proof]:
         partial(slack.slack, config=_SMALL_WITH_UNITS),
     )
     yield Proof(
+        "vector-slack",
+        "The same holds of the vector datapath's queues.",
+        "32-bit bus",
+        partial(slack.vector_slack, config=_SMALL_WITH_UNITS),
+    )
+    yield Proof(
         "scanner",
         "The scanner gives each set bit of each mask once, lowest first, under any stalls.",
         "5-bit masks",

@@ -14,11 +14,9 @@ from ...hw.shell.counters import Counters
 from ...hw.shell.read_port import ReadPort
 from ...hw.shell.registers import Registers
 from ...hw.shell.write_port import SPARE_SLACK
+from ...hw.transformer.vector.unit import VectorUnit
 from ...spec.config import Config
 from .bench import Bench, free_outputs
-
-_BY_CHUNKS = ("vector_walker_", "vector_fetcher_requests", "vector_fetcher_o")
-"""These queues fill in fewer than half of all cycles, so their entries are counted."""
 
 
 def _queues(fragment: Any, path: str = "") -> Iterator[tuple[str, Fifo]]:
@@ -27,6 +25,14 @@ def _queues(fragment: Any, path: str = "") -> Iterator[tuple[str, Fifo]]:
             yield f"{path}{name}", inner.origins[0]
         else:
             yield from _queues(inner, f"{path}{name}_")
+
+
+def _claim_in_time(bench: Bench, name: str, queue: Fifo, cycles: int) -> Signal:
+    """Claims that each entry comes within ``cycles`` of room. Gives the history of the room."""
+    recent = Signal(cycles - 1, name=f"{name}_recent_room")
+    bench.m.d.sync += recent.eq(Cat(queue.room, recent))
+    bench.claim(name, queue.room | recent.any(), when=queue.i.valid)
+    return recent
 
 
 def slack(bench: Bench, config: Config) -> None:
@@ -43,18 +49,31 @@ def slack(bench: Bench, config: Config) -> None:
     bench.add("engine", engine, fragment)
     for name, queue in _queues(fragment):
         # A queue with less slack is kept from overflowing by a count of its entries.
-        if name.startswith(_BY_CHUNKS):
-            since = Signal(range(queue._slack + 1), name=f"{name}_since_room")
-            bench.m.d.sync += since.eq(Mux(queue.room, 0, since) + queue.i.valid)
-            bench.claim(name, queue.room | (since < queue._slack), when=queue.i.valid)
-        elif queue._slack > 2:
+        if queue._slack > 2 and not name.startswith("vector_"):
             cycles = queue._slack - SPARE_SLACK * (name == "write_port_beats")
-            recent = Signal(cycles - 1, name=f"{name}_recent_room")
-            bench.m.d.sync += recent.eq(Cat(queue.room, recent))
-            bench.claim(name, queue.room | recent.any(), when=queue.i.valid)
+            recent = _claim_in_time(bench, name, queue, cycles)
             if name in (
                 "write_port_beats",
                 "algebra_operands_gather_queue",
                 "algebra_writer_queue",
             ):
                 bench.cover(name, queue.i.valid & ~queue.room & ~recent[:3].any())
+
+
+def vector_slack(bench: Bench, config: Config) -> None:
+    """The same for the vector datapath. Its walker is slow, so its entries are counted."""
+    bench.from_power_up()
+    bench.forgets_rams = True
+    bench.changes.enter_context(patch.object(Fifo, "elaborate", free_outputs))
+    unit = VectorUnit(config)
+    fragment = Fragment.get(unit, None)
+    bench.add("unit", unit, fragment)
+    for name, queue in _queues(fragment):
+        if name == "queue":
+            recent = _claim_in_time(bench, name, queue, queue._slack)
+            bench.cover(name, queue.i.valid & ~queue.room & ~recent[:3].any())
+        elif queue._slack > 2:
+            since = Signal(range(queue._slack + 1), name=f"{name}_since_room")
+            bench.m.d.sync += since.eq(Mux(queue.room, 0, since) + queue.i.valid)
+            bench.claim(name, queue.room | (since < queue._slack), when=queue.i.valid)
+            bench.cover(name, queue.i.valid & (since == 3))
