@@ -1,35 +1,32 @@
 """``pack``: a memory image for firmware, with the C driver that runs it."""
 
-import json
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Unpack
+from typing import IO, Any, Unpack
 
 import numpy as np
 
-from ..base.errors import InputError, writing
-from ..base.files import StrPath, make_folder, write_files
-from ..base.outputs import check_outputs
+from ..base.errors import InputError
+from ..base.files import StrPath
 from ..base.progress import counting
-from ..base.scratch import scratch_folder
 from ..golden.layer import select
 from ..golden.methods.plan import Plan
 from ..golden.methods.pruning import prune_weights
 from ..host.image.format import Phase
 from ..host.image.matrix import add_matrix, check_plan
-from ..host.image.sources import driver_sources
 from ..host.image.writer import ImageWriter, check_base, check_reach
 from ..host.limits import check_x_shape
 from ..spec.config import MAX_TOKENS, Config
-from ..spec.description import read_description
 from ..spec.keep import Dense, Keep, Share
 from ..spec.layout import w_stride
 from ..spec.memory import MEMORIES, check_bus, memory_name
-from ..spec.names import DEFAULT_NAME
 from .build import GRADED_ACT_BITS, Build, resolve_build
 from .extras import require_extra
+from .offload import Offload, is_whole
 from .operands import Source, load_operands
+from .pack_files import Packed, check_packed, destination, write_packed
+from .pack_whole import pack_whole
 from .simulate import resolve_keep
 from .sparsify import load_planned
 from .sparsity import Options, Sparsity, model_build
@@ -41,23 +38,6 @@ DEFAULT_TOKENS = 16
 """Tokens of a prompt that a model's layers take in one run."""
 
 LAYER_NAME = "layer"
-
-
-@dataclass(frozen=True, kw_only=True)
-class Packed:
-    source: str
-    sparsity: str
-    build: Build
-    memory: str
-    """What the layout and the tilings suit. The image runs on any memory."""
-    base: int
-    file_bytes: int
-    """Of ``image.bin``."""
-    memory_bytes: int
-    """What must be free from ``base`` on: the file, then the work area."""
-    layers: list[dict[str, Any]]
-    """As in ``image.json``."""
-    files: list[Path]
 
 
 def pack(
@@ -92,7 +72,7 @@ def pack(
     config = build.config
     check_base(base, config)
     check_bus(memory := memory_name(memory), config)
-    _check_outputs(out, build, x, w, recipe)
+    check_packed(out, build, x, w, recipe)
     operands = load_operands(x, w, config, tokens)
     check_x_shape(operands.x, config)
     if tuning:
@@ -109,7 +89,7 @@ def pack(
             add_matrix(writer, LAYER_NAME, floats[1], operands.bias, plan, floats[0])
 
         return _write(
-            _destination(out, build), build, memory, base, fill_tuned, operands.origin, sparsity
+            destination(out, build), build, memory, base, fill_tuned, operands.origin, sparsity
         )
     if weight_sparsity is not None:
         operands = replace(operands, w=prune_weights(operands.w, weight_sparsity))
@@ -128,7 +108,7 @@ def pack(
         phases = Phase.PREFILL | Phase.DECODE
         writer.add(LAYER_NAME, phases, sample, {k: writer.place(v) for k, v in vectors.items()})
 
-    return _write(_destination(out, build), build, memory, base, fill, operands.origin, str(rule))
+    return _write(destination(out, build), build, memory, base, fill, operands.origin, str(rule))
 
 
 def pack_model(
@@ -138,12 +118,34 @@ def pack_model(
     out: StrPath,
     tokens: int = DEFAULT_TOKENS,
     memory: str = "reference",
+    offload: str = "linear",
+    context: int | None = None,
+    value_threshold: float | None = None,
+    room: int | None = None,
     calibration: StrPath | None = None,
     dtype: str = "auto",
     device: str = "cpu",
     **options: Unpack[Options],
 ) -> Packed:
-    """Packs the linear layers of a language model and its LM head, as ``run`` would run them."""
+    """Packs the linear layers of a language model and its LM head, as ``run`` would run them.
+
+    With ``offload="all"`` it packs the whole model and its tokenizer, beside the chat firmware.
+    ``room`` is then the bytes that a board has from ``base`` on, for both.
+    """
+    if is_whole(offload, context=context, value_threshold=value_threshold, room=room):
+        if tokens != DEFAULT_TOKENS:
+            raise InputError("--tokens is for layers: a whole model takes prompts of any length")
+        job = Offload.choose(
+            model,
+            memory=memory,
+            context=context,
+            value_threshold=value_threshold,
+            calibration=calibration,
+            device=device,
+            dtype=dtype,
+            **options,
+        )
+        return pack_whole(job, base=base, out=out, room=room, recipe=options.get("recipe"))
     if not 1 <= tokens <= MAX_TOKENS:
         raise InputError(f"--tokens {tokens}: must be from 1 to {MAX_TOKENS:,}")
     if not options.get("build"):
@@ -163,7 +165,7 @@ def pack_model(
     from ..llm.matrices import find_head, find_matrices
     from ..llm.model_files import model_files
 
-    _check_outputs(out, build, calibration, options.get("recipe"), *model_files(model))
+    check_packed(out, build, calibration, options.get("recipe"), *model_files(model))
     checkpoint = Checkpoint(model, device=device, dtype=dtype)
 
     def matrices(model: Any) -> list[Any]:
@@ -171,7 +173,7 @@ def pack_model(
 
     shapes = {matrix.name: matrix.shape for matrix in matrices(checkpoint.outline)}
     _check_shapes(shapes, base, build.config)
-    folder = _destination(out, build)
+    folder = destination(out, build)
     loaded, plans = load_planned(checkpoint, sparsity, calibration, tokens)
 
     def fill(writer: ImageWriter) -> None:
@@ -205,28 +207,6 @@ def _check_shapes(shapes: Mapping[str, tuple[int, int]], base: int, config: Conf
         check_reach(base, size, config)
 
 
-def _check_outputs(out: StrPath, build: Build, *inputs: object) -> None:
-    """The header that ``generate`` wrote is no input here: this writes the same one again."""
-    header = f"{DEFAULT_NAME}.h"
-    names = "image.bin", "image.json", "expected.bin", *driver_sources(build.config)
-    same = build.verilog_path if build.name == DEFAULT_NAME else None
-    files = set(build.files) - {same and same.with_name(header)}
-    check_outputs([Path(out, name) for name in names], [*inputs, *files])
-
-
-def _destination(out: StrPath, build: Build) -> Path:
-    """The driver's header must not replace that of another design."""
-    folder = make_folder(out)
-    if (path := folder / f"{DEFAULT_NAME}.json").is_file():
-        description = read_description(path)
-        if description and description.config != build.config:
-            raise InputError(
-                f"-o {folder} holds the Verilog and header of another build; "
-                f"pack for that one with --build {folder}, or choose another folder"
-            )
-    return folder
-
-
 def _write(
     folder: Path,
     build: Build,
@@ -236,30 +216,8 @@ def _write(
     source: str,
     sparsity: str,
 ) -> Packed:
-    with writing(folder), scratch_folder(folder) as drafts:
-        image, expected = Path(drafts, "image.bin"), Path(drafts, "expected.bin")
-        with open(image, "w+b") as image_file, open(expected, "wb") as expected_file:
-            writer = ImageWriter(build.config, base, image_file, expected_file, MEMORIES[memory])
-            fill(writer)
-            manifest = writer.finish()
-        layers = manifest.pop("layers")
-        named = {key: value for key, value in build.as_dict().items() if key != "verilog"}
-        document = {**manifest, "sparsity": sparsity, "build": named, "layers": layers}
-        contents: dict[str, bytes | str | Path] = {
-            image.name: image,
-            "image.json": json.dumps(document, indent=2) + "\n",
-            expected.name: expected,
-            **driver_sources(build.config),
-        }
-        write_files({folder / name: content for name, content in contents.items()})
-    return Packed(
-        source=source,
-        sparsity=sparsity,
-        build=build,
-        memory=memory,
-        base=base,
-        file_bytes=manifest["file_bytes"],
-        memory_bytes=manifest["memory_bytes"],
-        layers=layers,
-        files=[folder / name for name in contents],
-    )
+    def write(image: IO[bytes], expected: IO[bytes]) -> dict[str, Any]:
+        fill(writer := ImageWriter(build.config, base, image, expected, MEMORIES[memory]))
+        return writer.finish()
+
+    return write_packed(folder, write, source=source, sparsity=sparsity, build=build, memory=memory)

@@ -43,6 +43,9 @@ EXAMPLES = {
         "One layer, for the build in rtl/": "pack x.npy w.npy --build rtl --base 0x80100000 -o out",
         "That layer at 3 bits a weight": "pack x.npy w.npy --bits 3 --base 0x80100000 -o out",
         "A tuned model": f"pack {_MODEL} --recipe recipe.json --base 0x80100000 -o out",
+        "All of it, with the chat firmware": (
+            f"pack {_MODEL} --recipe recipe.json --offload all --base 0x40000000 -o out"
+        ),
     },
     "estimate": {
         "Decoding, on your clock and memory": f"estimate {_MODEL} --mhz 80 --bandwidth 1GB/s",

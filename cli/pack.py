@@ -3,19 +3,28 @@
 import argparse
 from pathlib import Path
 
+from ..api.offload import is_whole
 from ..api.pack import DEFAULT_TOKENS, Packed, pack, pack_model
+from ..api.sparsity import model_defaults
 from ..base.errors import InputError
-from .model_options import add_sparsity_flags, add_torch_flags, sparsity_from
+from .model_options import add_offload_flags, add_sparsity_flags, add_torch_flags, sparsity_from
 from .options import build_from
 from .output import emit, table
 
 _ARRAY_FILES = (".npy", ".npz", ".safetensors")
 _MODEL_FILES = (".json", ".gguf")
-_MODEL_FLAGS = ("decode_keep", "method", "calibration", "weight_score")
+_MODEL_FLAGS = (
+    "decode_keep",
+    "method",
+    "calibration",
+    "weight_score",
+    "context",
+    "value_threshold",
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "A whole model loses less with --act-bits 16, which a recipe asks for."
+    parser.epilog = "A model loses less with --act-bits 16, as a recipe and --offload all have it."
     add = parser.add_argument
     add(
         "source",
@@ -47,6 +56,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="M",
         help="the memory to lay weights out and tile jobs for: reference (default) or ddr3",
     )
+    add_offload_flags(parser)
     add_torch_flags(parser)
     add_sparsity_flags(parser, act_bits=8)
 
@@ -57,7 +67,9 @@ def run(args: argparse.Namespace) -> None:
         ("source", result.source),
         ("sparsity", result.sparsity),
         ("build", result.build),
-        ("matrices", f"{len({layer['name'] for layer in result.layers}):,}"),
+        ("context", f"{result.model['context']:,} tokens")
+        if result.model
+        else ("matrices", f"{len({layer['name'] for layer in result.layers}):,}"),
         ("load at", f"{result.base:#x}"),
         ("memory", f"{result.memory_bytes:,} bytes, to {result.base + result.memory_bytes - 1:#x}"),
     ]
@@ -78,13 +90,18 @@ def _pack_model(args: argparse.Namespace) -> Packed:
     if args.layer is not None:
         raise InputError("--layer is for one layer's X and W; a model is packed whole")
     tokens = DEFAULT_TOKENS if args.tokens is None else args.tokens
+    if is_whole(args.offload):
+        args.build_defaults = model_defaults()
     options = sparsity_from(args)
+    options |= {name: getattr(args, name) for name in ("offload", "context", "value_threshold")}
     return pack_model(
         args.source, base=args.base, out=args.output, tokens=tokens, memory=args.memory, **options
     )
 
 
 def _pack_layer(args: argparse.Namespace) -> Packed:
+    if is_whole(args.offload):
+        raise InputError("--offload all is for a model, not for one layer")
     for name in _MODEL_FLAGS:
         if getattr(args, name) is not None:
             raise InputError(f"--{name.replace('_', '-')} is for a model, not for one layer")

@@ -1,5 +1,6 @@
 /* An example to start from: test the engine, check an image, and run new activations through its
- * first layer. Each `fiberloom pack` writes this file afresh, so change a copy.
+ * first layer, or tokens through its model. Each `fiberloom pack` writes this file afresh, so
+ * change a copy.
  * SPDX-License-Identifier: Apache-2.0
  */
 #include "fiberloom_example.h"
@@ -24,6 +25,24 @@ static enum fiberloom_result report(void (*print)(const char *), const char *ste
     return result;
 }
 
+/* Continues the sample token by the best next ones, and prints their ids. */
+static enum fiberloom_result run_model(struct fiberloom_model *model, void (*print)(const char *))
+{
+    uint32_t id = model->network->sample_token, phase = FIBERLOOM_PHASE_PREFILL;
+    enum fiberloom_result result = report(print, "sample token", fiberloom_model_check(model));
+
+    while (result == FIBERLOOM_OK && model->position < 4u &&
+           model->position < model->network->context &&
+           (result = fiberloom_run(model, &id, 1, phase)) == FIBERLOOM_OK) {
+        id = model->candidates[0].id;
+        phase = FIBERLOOM_PHASE_DECODE;
+        print("next token: ");
+        print_number(print, id);
+        print("\n");
+    }
+    return result;
+}
+
 enum fiberloom_result fiberloom_example(const struct fiberloom_port *port,
                                         const struct fiberloom_memory *memory,
                                         const struct fiberloom_memory *scratch,
@@ -31,6 +50,7 @@ enum fiberloom_result fiberloom_example(const struct fiberloom_port *port,
 {
     struct fiberloom_engine engine;
     struct fiberloom_image image;
+    struct fiberloom_model model;
     const struct fiberloom_layer *layer;
     fiberloom_activation *x;
     enum fiberloom_result result;
@@ -41,6 +61,8 @@ enum fiberloom_result fiberloom_example(const struct fiberloom_port *port,
         (result = report(print, "image", fiberloom_open(&image, &engine, memory))) ||
         (result = report(print, "checksum", fiberloom_verify(&image))))
         return result;
+    if (fiberloom_model_open(&model, &image) == FIBERLOOM_OK)
+        return run_model(&model, print);
     for (uint32_t index = 0; (layer = fiberloom_layer_at(&image, index)) != NULL; index++)
         if ((result = report(print, layer->name, fiberloom_check(&image, layer))))
             return result;

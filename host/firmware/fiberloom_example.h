@@ -2,7 +2,7 @@
 #ifndef FIBERLOOM_EXAMPLE_H
 #define FIBERLOOM_EXAMPLE_H
 
-#include "fiberloom_image.h"
+#include "fiberloom_model.h"
 
 #ifdef __cplusplus
 extern "C" {

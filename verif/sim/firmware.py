@@ -63,6 +63,17 @@ class _Image(ctypes.Structure):
     )
 
 
+class _Model(ctypes.Structure):
+    _fields_ = (
+        ("image", c_void_p),
+        ("network", c_void_p),
+        ("position", c_uint32),
+        ("candidates", c_void_p),
+        ("ids", c_void_p),
+        *((name, c_uint32) for name in ("count", "given", "phase")),
+    )
+
+
 def compile_driver(folder: Path, flags: Sequence[str] = ("-O1",)) -> Path:
     """A shared library of the C files that ``pack`` wrote in ``folder``."""
     sources = sorted(path.name for path in folder.glob("*.c"))
@@ -92,7 +103,7 @@ class Processor:
         names = [name for name in _HOOKS if interrupts or name != "sleep"]
         hooks = {name: _HOOKS[name](self._guarded(getattr(self, f"_{name}"))) for name in names}
         self.port = _Port(timeout=timeout, **hooks)
-        self.engine, self.image = _Engine(), _Image()
+        self.engine, self.image, self.model = _Engine(), _Image(), _Model()
 
     def call(self, name: str, *arguments: Any) -> Any:
         """``fiberloom_<name>``. Structures and arrays go by address, and a result is its words."""
