@@ -16,9 +16,9 @@ from fiberloom.base.errors import CheckError, InputError
 from fiberloom.golden.transformer.vector import best
 from fiberloom.host.chat.link import ChatLink
 from fiberloom.host.image.format import Phase
-from fiberloom.spec.presets import NAMED
 from fiberloom.spec.registers import Fault
 from fiberloom.verif.devices import open_device
+from fiberloom.verif.signoff.builds import NAMED
 from fiberloom.verif.sim.firmware import Processor, compile_driver
 
 BUILD = Build(NAMED["small-transformer"])
