@@ -26,7 +26,7 @@ static uint8_t *memory;
 static const char *path, *flaw = "";
 static uint32_t registers[1024], cache[8192], step, ticks = 0xFFF00000u, fault, idle;
 static uint16_t last_sent;
-static bool busy;
+static bool busy, typed;
 
 static bool has(const char *name)
 {
@@ -50,6 +50,7 @@ static uint32_t run_chain(void)
     struct fiberloom_candidate *candidates = in_memory(network->candidates);
 
     ticks += RUN_TICKS;
+    typed = false;
     idle = 0;
     if (end > network->context || count > (chain == network->decode ? 1u : network->tile))
         return FIBERLOOM_FAULT_CONTEXT;
@@ -97,16 +98,17 @@ enum fiberloom_result fiberloom_self_test(struct fiberloom_engine *engine,
     return has("lanes") ? FIBERLOOM_MISMATCH : FIBERLOOM_OK;
 }
 
-/* Time passes only in runs, in the self-test, and for an impatient board's sleeps. */
+/* Time passes only in runs, in the self-test, after a line, and in an impatient sleep. */
 static uint32_t now(void *context)
 {
     (void)context;
-    return ticks += last_sent == (':' << 8 | ' ') && !has("timer");
+    return ticks += (typed || last_sent == (':' << 8 | ' ')) && !has("timer") ? 10000u : 0u;
 }
 
 static void nap(void *context, uint32_t most)
 {
     (void)context;
+    typed = false;
     ticks += has("impatient") ? most : 0u;
 }
 
@@ -127,7 +129,10 @@ static int receive(void *context)
     if (++idle < 8u || fflush(stdout) || poll(&input, 1, 1) < 1)
         return FIBERLOOM_NOTHING;
     idle = 0;
-    return read(STDIN_FILENO, &byte, 1) == 1 ? byte : FIBERLOOM_HUNG_UP;
+    if (read(STDIN_FILENO, &byte, 1) != 1)
+        return FIBERLOOM_HUNG_UP;
+    typed |= byte == '\r' || byte == '\n';
+    return byte;
 }
 
 static void send(void *context, uint8_t byte)

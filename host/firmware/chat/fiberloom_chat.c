@@ -73,6 +73,18 @@ static void show_ending(struct fiberloom_session *session, const struct fiberloo
     }
 }
 
+/* The tokenizer does not listen, so the rest of a pasted text must have come before it starts. */
+static void wait_for_quiet(struct fiberloom_session *session)
+{
+    const uint32_t pause = session->board->ticks_per_second / 256u;
+    for (uint64_t heard = fiberloom_ticks(session); fiberloom_ticks(session) - heard < pause;) {
+        const size_t before = session->waiting.length;
+        fiberloom_listen(session);
+        if (session->waiting.length != before)
+            heard = fiberloom_ticks(session);
+    }
+}
+
 static void show_answer(struct fiberloom_session *session, struct fiberloom_turn *turn)
 {
     static const struct fiberloom_listener LISTENER = {
@@ -80,6 +92,8 @@ static void show_answer(struct fiberloom_session *session, struct fiberloom_turn
     };
     struct fiberloom_reply reply;
 
+    if (session->ready)
+        wait_for_quiet(session);
     turn->text = session->line.bytes;
     turn->bytes = session->line.length;
     fiberloom_answer(session, turn, &LISTENER, &reply);
