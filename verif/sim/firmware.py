@@ -103,7 +103,8 @@ class Processor:
         names = [name for name in _HOOKS if interrupts or name != "sleep"]
         hooks = {name: _HOOKS[name](self._guarded(getattr(self, f"_{name}"))) for name in names}
         self.port = _Port(timeout=timeout, **hooks)
-        self.engine, self.image, self.model = _Engine(), _Image(), _Model()
+        self.engine = _Engine(port=ctypes.addressof(self.port))
+        self.image, self.model = _Image(), _Model()
 
     def call(self, name: str, *arguments: Any) -> Any:
         """``fiberloom_<name>``. Structures and arrays go by address, and a result is its words."""
