@@ -3,6 +3,7 @@
 from litedram.common import LiteDRAMNativePort
 from litedram.core.bankmachine import BankMachine
 from litedram.core.controller import LiteDRAMController
+from litedram.core.refresher import Refresher
 from litex.soc.interconnect import stream, wishbone
 from migen import If, Module
 from migen.fhdl.structure import _Assign
@@ -41,6 +42,16 @@ class RegisteredBus(Module):
             master.ack.eq(slave.stb & slave.ack),
             master.dat_r.eq(slave.dat_r),
         ]
+
+
+class RegisteredRefresher(Module):
+    """LiteDRAM's refresher, whose request reaches the banks from a register. That costs a cycle."""
+
+    def __init__(self, *arguments: object, **options: object) -> None:
+        self.submodules.inner = inner = Refresher(*arguments, **options)
+        self.cmd = stream.Endpoint(inner.cmd.description)
+        self.comb += inner.cmd.connect(self.cmd, omit={"valid", "last"})
+        self.sync += inner.cmd.connect(self.cmd, keep={"valid", "last"})
 
 
 def register_row_hits(controller: LiteDRAMController) -> None:

@@ -25,7 +25,7 @@ from ...spec.memory import DDR3_BUS_BITS, DDR3_BYTES
 from ...spec.names import DEFAULT_NAME
 from ..plan import BAUD, DRAM_BASE, ROM_BYTES, SRAM_BYTES
 from .core import Engine
-from .registered import RegisteredBus, RegisteredPort, register_row_hits
+from .registered import RegisteredBus, RegisteredPort, RegisteredRefresher, register_row_hits
 
 _CARD_START_HERTZ = 400e3
 
@@ -53,7 +53,9 @@ class ChatSoC(SoCCore):
         """``card`` has the four signals of an SD card in SPI mode."""
         hertz = self.sys_clk_freq
         # The crossbar serves one bank at a time for each port, so longer queues would gain nothing.
-        settings = ControllerSettings(cmd_buffer_depth=2, with_auto_precharge=False)
+        settings = ControllerSettings(
+            cmd_buffer_depth=2, with_auto_precharge=False, refresh_cls=RegisteredRefresher
+        )
         part = Part(hertz, "1:2")
         self.add_sdram(
             phy=phy, module=part, with_soc_interconnect=False, controller_settings=settings
