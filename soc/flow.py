@@ -10,7 +10,7 @@ from typing import Any
 
 from ..base.cache import cached
 from ..base.errors import FiberloomError
-from ..base.files import write_files, write_text
+from ..base.files import write_files
 from ..base.scratch import scratch_folder
 from ..hw.export.design import Design
 from ..spec.boards import Board
@@ -82,11 +82,8 @@ class SocFlow(BitstreamFlow):
     def _time_own_part(self, work: Path) -> float:
         """Fmax of the same placement and wires, by nextpnr's tables for the board's UM5G part."""
         assert self.nextpnr
-        netlist = json.loads((work / _ROUTED).read_bytes())
-        [module] = netlist["modules"].values()
-        module["settings"]["arch.type"] = "lfe5um5g_85f"
-        write_text(work / _ROUTED, json.dumps(netlist))
         self.nextpnr.run(
+            *(word.replace("--um-", "--um5g-") for word in self.target.nextpnr_options),
             *("--json", _ROUTED, "--no-pack", "--no-place", "--timing-allow-fail"),
             *("--report", NEXTPNR_REPORT),
             cwd=work,
