@@ -4,6 +4,13 @@ PYTHON ?= $(firstword $(foreach name,python3 python3.11 python3.12 python3.13,$(
 	$(name) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $(name))))
 WORKERS ?= 2
 
+# For `make chat`. With no TEXT, the recipe is tuned on the manual.
+MODEL = HuggingFaceTB/SmolLM2-135M-Instruct
+TEXT = $(sort $(wildcard docs/*.md))
+QUESTION = What is the capital of France?
+TOKENS = 16
+CHAT := build/chat/$(notdir $(abspath $(MODEL)))
+
 BIN := .venv/bin
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 AT_ONCE := $(MAKE) --no-print-directory -j
@@ -11,7 +18,7 @@ AT_ONCE := $(MAKE) --no-print-directory -j
 # The test tools are compiled as they are imported, which this would repeat in every process.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install tools test-tools demo test lint style types pytest bench signoff docs
+.PHONY: install tools chat-tools test-tools demo chat test lint style types pytest bench signoff docs
 
 # The first job keeps the terminal, and the tools may need it for sudo.
 install: .venv/installed
@@ -19,6 +26,17 @@ install: .venv/installed
 
 demo: .venv/installed-ddr3 tools
 	$(BIN)/python examples/demo.py
+
+chat: export QUESTION := $(value QUESTION)
+chat: $(CHAT)/recipe.json .venv/installed-soc chat-tools
+	$(BIN)/fiberloom soc "$(MODEL)" --recipe $< --no-route -o $(CHAT)
+	$(BIN)/fiberloom chat $(CHAT) --simulate --prompt="$$QUESTION" --tokens $(TOKENS)
+	@echo "For the bitstream: $(BIN)/fiberloom soc $(MODEL) --recipe $< --board ecpix5 -o $(CHAT)"
+
+$(CHAT)/recipe.json: $(if $(filter file,$(origin TEXT)),,$(TEXT)) | .venv/installed-soc
+	@mkdir -p $(CHAT)
+	cat $(TEXT) > $(CHAT)/text.txt
+	$(BIN)/fiberloom tune "$(MODEL)" --text $(CHAT)/text.txt --bits 3 -o $@
 
 test: install
 	@$(AT_ONCE) style
@@ -57,6 +75,9 @@ docs: .venv/installed
 tools: .venv/installed
 	@$(BIN)/python scripts/install_tools.py
 
+chat-tools: .venv/installed
+	@$(BIN)/python scripts/install_tools.py --soc
+
 test-tools: .venv/installed
 	@$(BIN)/python scripts/install_tools.py --tests
 
@@ -75,8 +96,8 @@ test-tools: .venv/installed
 	$(BIN)/python -c 'from transformers import AutoTokenizer, LlamaForCausalLM'
 	@touch $@
 
-.venv/installed-ddr3: .venv/installed
-	$(PIP_INSTALL) -e '.[ddr3]'
+.venv/installed-ddr3 .venv/installed-soc: .venv/installed-%: .venv/installed
+	$(PIP_INSTALL) -e '.[$*]'
 	@touch $@
 
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/pip

@@ -20,6 +20,7 @@ _PACKAGES = {
     "distributed": ("sweep --scheduler", ".[dask]"),
     "torch": ("language models", ".[llm]"),
     "transformers": ("language models", ".[llm]"),
+    "litex-boards": ("soc", ".[soc]"),
     "lm-eval": ("evaluate --tasks", ".[tasks]"),
 }
 

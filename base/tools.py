@@ -85,7 +85,7 @@ REQUIREMENTS = {
         "synth --program for iCE40", "", "`apt install fpga-icestorm` or `brew install icestorm`"
     ),
     "riscv-gcc": Requirement(
-        "firmware for RV32",
+        "soc, and firmware for RV32",
         "8",
         "`apt install gcc-riscv64-unknown-elf` or `brew install riscv64-elf-gcc`",
         "-dumpversion",

@@ -72,6 +72,14 @@ EXAMPLES = {
         "Count a recipe's cycles on the RTL": f"run {_MODEL} --prompt 'The loom' "
         "--recipe recipe.json --backend rtl",
     },
+    "soc": {
+        "For simulation alone": f"soc {_MODEL}-Instruct --recipe recipe.json --no-route -o out",
+        "The bitstream too": f"soc {_MODEL}-Instruct --recipe recipe.json --board ecpix5 -o out",
+    },
+    "chat": {
+        "One answer from the simulated SoC": "chat out --simulate --prompt 'What is a loom?'",
+        "A conversation with the board": "chat out --port /dev/ttyUSB1 --temperature 0.7",
+    },
     "doctor": {
         "List the tools, and how to install those that are missing": "doctor",
     },

@@ -37,6 +37,8 @@ COMMANDS = {
     "evaluate": "measure a language model's quality under a pattern, a method or a recipe",
     "tune": "choose a pattern and a method for each matrix of a language model",
     "run": "generate text with a language model's linear layers on the engine",
+    "soc": "build an SoC that chats with a language model: simulation, SD card and bitstream",
+    "chat": "chat with that SoC, in simulation or over a serial port",
     "doctor": "show which tools were found, and how to get the rest",
 }
 

@@ -99,8 +99,11 @@ def standard_cells() -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description="Gets the native tools that this machine lacks.")
     parser.add_argument("--tests", action="store_true", help="also get what only the tests need")
-    for_tests = parser.parse_args().tests
-    unwanted = FOR_BOARDS + (() if for_tests else FOR_TESTS)
+    parser.add_argument("--soc", action="store_true", help="also get the SoC's C compiler")
+    arguments = parser.parse_args()
+    for_tests = arguments.tests
+    wanted = FOR_TESTS if for_tests else ("riscv-gcc",) * arguments.soc
+    unwanted = tuple(name for name in (*FOR_BOARDS, *FOR_TESTS) if name not in wanted)
     from_conda()
     from_system(unwanted)
     if for_tests:

@@ -16,15 +16,11 @@ from ..hw.export.design import Design
 from ..spec.boards import Board
 from ..synth import __file__ as _SYNTH
 from ..synth.board import BitstreamFlow
-from ..synth.flow import NEXTPNR_LOG, NEXTPNR_REPORT, Options
+from ..synth.flow import NEXTPNR_REPORT, Options
 from ..synth.wrapper import INSTANCE, Pins
-from ..synth.yosys import LOG as YOSYS_LOG
+from .folder import BITSTREAM, LOGS, PINS, REPORT, VERILOG
 from .generate import bios, gateware
 from .plan import TOP
-
-BITSTREAM, VERILOG, PINS, REPORT = f"{TOP}.bit", f"{TOP}.v", f"{TOP}.lpf", "route.json"
-LOGS = (YOSYS_LOG, NEXTPNR_LOG)
-ROUTED_FILES = (BITSTREAM, VERILOG, PINS, REPORT, *LOGS)
 
 _ROUTED = "routed.json"
 

@@ -8,6 +8,8 @@ from ..base.errors import CheckError, InputError
 from ..base.files import read_text
 from ..base.json_text import parse_json
 from ..base.versions import check_version
+from ..synth.flow import NEXTPNR_LOG
+from ..synth.yosys import LOG as YOSYS_LOG
 from .plan import FIRMWARE_BYTES, TOP
 
 VERSION = 1
@@ -15,6 +17,9 @@ MANIFEST = "soc.json"
 BOOT_FILE = "boot.bin"
 """The firmware, padded to ``FIRMWARE_BYTES``, and then the image. LiteX's BIOS knows the name."""
 SIMULATED = f"{TOP}_simulated.v"
+BITSTREAM, VERILOG, PINS, REPORT = f"{TOP}.bit", f"{TOP}.v", f"{TOP}.lpf", "route.json"
+LOGS = (YOSYS_LOG, NEXTPNR_LOG)
+ROUTED_FILES = (BITSTREAM, VERILOG, PINS, REPORT, *LOGS)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
+from .. import hw
 from ..base import process
 from ..base.cache import cached
 from ..base.errors import MissingToolError
 from ..base.files import read_text, write_bytes, write_files
 from ..base.scratch import scratch_folder
 from ..base.tools import require
-from ..hw.cells import axi
 from ..hw.export.design import Design
 from ..spec.names import DEFAULT_NAME
 from ..verif.sim.ddr3 import SOURCES as DRAM_SOURCES
@@ -27,6 +27,7 @@ PACKAGES = (
 )
 _TIMEOUT = 1800
 _HERE = Path(__file__).parent
+_PORTS = Path(hw.__file__).with_name("cells") / "axi.py"
 
 log = logging.getLogger(__name__)
 
@@ -76,7 +77,7 @@ def gateware(hertz: float, *, simulated: bool, rom: bytes = b"") -> Gateware:
             write_files({draft / name: content for name, content in files.items()})
 
     ours = (*sorted(_HERE.glob("gateware/*.py")), _HERE / "plan.py", Path(__file__))
-    sources = [path.read_bytes() for path in (*ours, *DRAM_SOURCES, Path(axi.__file__))]
+    sources = [path.read_bytes() for path in (*ours, *DRAM_SOURCES, _PORTS)]
     folder = cached("soc", [*require_litex(), *sources, repr((hertz, simulated)), rom], build)
     described = json.loads(read_text(folder / "csr.json"))
     addresses = {name: register["addr"] for name, register in described["csr_registers"].items()}

@@ -8,16 +8,19 @@ from pathlib import Path
 from typing import Self
 
 from ..base.errors import InputError
+from ..base.files import read_text
+from ..host.image.reader import data_crc
 from ..spec.memory import DDR3_BYTES
 from ..verif.sim.verilate import memory_library
-from .plan import DRAM_BASE, ROM_BYTES, TOP
+from .folder import BOOT_FILE, SIMULATED, check_firmware, read_manifest
+from .plan import DRAM_BASE, FIRMWARE_BYTES, ROM_BYTES, TOP
 
 _NATIVE = Path(__file__).with_name("native")
 _SLICE_CYCLES = 20_000
 """How far each read runs the SoC: a small fraction of a second."""
 
 
-def jump_to_dram(crc: int) -> bytes:
+def _jump_to_dram(crc: int) -> bytes:
     """A ROM in place of the BIOS, for a DRAM that is loaded. It hands the firmware ``crc``."""
     program = (
         0x0010_0513,  # li a0, 1
@@ -54,13 +57,6 @@ class Simulator:
         """Those of ``cycles`` that went to the engine's finished chains."""
         return self._library.soc_engine_cycles(self._soc)
 
-    def preload(self, path: Path) -> None:
-        """Puts a file at the start of the DRAM, as the BIOS would."""
-        if path.stat().st_size > DDR3_BYTES:
-            raise InputError(f"{path} is larger than the board's {DDR3_BYTES:,} bytes of DRAM")
-        with open(path, "rb") as file:
-            file.readinto(self.dram)
-
     def write(self, data: bytes) -> int:
         self._library.soc_type(self._soc, bytes(data), len(data))
         return len(data)
@@ -79,3 +75,16 @@ class Simulator:
 
     def __exit__(self, *_: object) -> None:
         self._library.soc_close(self._soc)
+
+
+def preloaded(folder: Path) -> Simulator:
+    """The SoC of a folder that ``soc`` wrote, with its boot file already in the DRAM."""
+    path = folder / BOOT_FILE
+    check_firmware(folder, read_manifest(folder))
+    if path.stat().st_size > DDR3_BYTES:
+        raise InputError(f"{path} is larger than the board's {DDR3_BYTES:,} bytes of DRAM")
+    rom = _jump_to_dram(data_crc(path, FIRMWARE_BYTES))
+    simulator = Simulator(read_text(folder / SIMULATED), rom)
+    with open(path, "rb") as file:
+        file.readinto(simulator.dram)
+    return simulator

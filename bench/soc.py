@@ -1,0 +1,92 @@
+"""The SoC with SmolLM2-135M-Instruct at 3 bits: its route, and a reply on its simulation.
+
+    python bench/soc.py DATA
+
+DATA holds text/wikitext2-valid.txt, which the recipe is tuned on. Rewrites the tables of
+``docs/chat.md``, and exits with 1 if the SoC's tokens are not the golden model's. It takes most of
+an hour, and keeps its recipe and its SoC in build/soc.
+"""
+
+import argparse
+import logging
+from pathlib import Path
+from statistics import fmean
+
+from _pages import DOCS, Rows, markdown, rewrite
+
+from fiberloom.api.run import run
+from fiberloom.api.soc import SocResult, soc
+from fiberloom.api.tune import tune
+from fiberloom.host.chat.link import ChatLink, Reply
+from fiberloom.soc.simulator import preloaded
+from fiberloom.spec.memory import DDR3_PEAK
+
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+PROMPT = "What is the capital of France?"
+CONTEXT, MOST_TOKENS = 128, 16
+FOLDER = Path("build/soc")
+
+
+def converse(folder: Path) -> tuple[Reply, list[int]]:
+    """The reply, and the engine's own cycles up to each of its tokens."""
+    with preloaded(folder) as simulator:
+        link, busy = ChatLink(simulator), []
+        link.connect()
+        reply = link.ask(
+            PROMPT,
+            tokens=MOST_TOKENS,
+            fresh=True,
+            on_token=lambda _: busy.append(simulator.engine_cycles),
+        )
+    return reply, busy
+
+
+def rate(reply: Reply, busy: list[int], mhz: float) -> Rows:
+    first, *later = reply.step_cycles
+    tokens_a_second = mhz * 1e6 / fmean(later)
+    yield "Measure", "Result"
+    yield "Cycles of a token", round(fmean(later))
+    yield f"Tokens a second at {mhz:g} MHz", f"{tokens_a_second:.1f}"
+    yield "The same for each GB/s of the DRAM's peak", f"{1e9 / DDR3_PEAK / fmean(later):.1f}"
+    yield (
+        "The processor's share of a token",
+        f"{100 - 100 * (busy[-1] - busy[0]) / sum(later):.2f} %",
+    )
+    yield f"First token of the {len(reply.prompt_ids)}-token prompt", f"{first / mhz / 1e6:.2f} s"
+
+
+def route(made: SocResult) -> Rows:
+    yield (
+        "LUTs",
+        "Flip-flops",
+        "Block RAMs",
+        "DSPs",
+        "Fmax, plain speed 8",
+        "Fmax, the board's UM5G",
+    )
+    clocks = (f"{mhz:.1f} MHz" for mhz in (made.fmax_mhz, made.board_fmax_mhz))
+    yield made.luts, made.ffs, made.brams, made.dsps, *clocks
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("data", metavar="DATA", nargs="?", type=Path)
+    if not (data := parser.parse_args().data):
+        return print("left out: the recipe needs DATA")
+    logging.basicConfig(format="%(asctime)s %(message)s")
+    logging.getLogger("fiberloom").setLevel(logging.INFO)
+    if not (recipe := FOLDER / "recipe.json").exists():
+        tune(MODEL, text=data / "text/wikitext2-valid.txt", bits=3, out=recipe)
+    made = soc(MODEL, recipe=recipe, context=CONTEXT, out=FOLDER)
+    rewrite(DOCS / "chat.md", "route", markdown(route(made)))
+    reply, busy = converse(FOLDER)
+    print(repr(reply.text))
+    options = {"recipe": recipe, "build": made.build, "context": CONTEXT}
+    golden = run(MODEL, prompt=PROMPT, tokens=MOST_TOKENS, chat=True, offload="all", **options)
+    if reply.token_ids != golden.token_ids:
+        raise SystemExit(f"the SoC gave {reply.token_ids}, and the golden model {golden.token_ids}")
+    rewrite(DOCS / "chat.md", "rate", markdown(rate(reply, busy, made.clock_mhz)))
+
+
+if __name__ == "__main__":
+    main()
