@@ -48,22 +48,13 @@ def rate(reply: Reply, busy: list[int], mhz: float) -> Rows:
     yield "Cycles of a token", round(fmean(later))
     yield f"Tokens a second at {mhz:g} MHz", f"{tokens_a_second:.1f}"
     yield "The same for each GB/s of the DRAM's peak", f"{1e9 / DDR3_PEAK / fmean(later):.1f}"
-    yield (
-        "The processor's share of a token",
-        f"{100 - 100 * (busy[-1] - busy[0]) / sum(later):.2f} %",
-    )
+    idle = 1 - (busy[-1] - busy[0]) / sum(later)
+    yield "The processor's share of a token", f"{100 * idle:.2f} %"
     yield f"First token of the {len(reply.prompt_ids)}-token prompt", f"{first / mhz / 1e6:.2f} s"
 
 
 def route(made: SocResult) -> Rows:
-    yield (
-        "LUTs",
-        "Flip-flops",
-        "Block RAMs",
-        "DSPs",
-        "Fmax, plain speed 8",
-        "Fmax, the board's UM5G",
-    )
+    yield "LUTs", "Flip-flops", "Block RAMs", "DSPs", "Fmax, plain speed 8", "Fmax, UM5G"
     clocks = (f"{mhz:.1f} MHz" for mhz in (made.fmax_mhz, made.board_fmax_mhz))
     yield made.luts, made.ffs, made.brams, made.dsps, *clocks
 

@@ -39,6 +39,7 @@ MEMBERS = {
     "AsyncDriver": ["__init__", "start", "load_weights", "linear", "compress", "einsum"],
     "Build": ["with_units", "as_dict"],
     "Config": ["hash", "as_dict"],
+    "Conversation": ["ask"],
     "Device": [
         *("memory", "read_register", "write_register", "read_memory", "write_memory"),
         *("wait", "close"),
