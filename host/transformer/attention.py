@@ -138,9 +138,20 @@ class Attention:
         shape, tile = self.shape, self.tile
         attended = tile.floats("attended", shape.heads * shape.head_size)
         peaks = tile.floats("attended.peaks", shape.heads)
-        for head in range(shape.key_heads):
-            first = head * shape.group * FLOAT_BYTES
-            sums = self._scores(cache, head, queries)
+        size, step = shape.head_size, shape.group * FLOAT_BYTES
+        firsts = range(0, shape.key_heads * step, step)
+        asking = [
+            self._quantised(
+                "scores",
+                size,
+                size,
+                x=queries.values.at(n * size),
+                row_scale=queries.inverses.at(n),
+            )
+            for n in firsts
+        ]
+        for head, first in enumerate(firsts):
+            sums = self._scores(cache, head, asking[head])
             ints, peak, over_total = self._softmax(cache, head, sums, queries.peaks.at(first))
             tile.vector(
                 "values",
@@ -167,8 +178,8 @@ class Attention:
         self.tile.vector("rope", count, x=x, y=angles)
         return angles
 
-    def _for_group(self, name: str, row_bytes: int) -> View:
-        return self.tile.temporary(name, self.shape.group * row_bytes).rows(row_bytes)
+    def _for_group(self, name: str, row_bytes: int, passes: int = 2) -> View:
+        return self.tile.temporary(name, self.shape.group * row_bytes, passes).rows(row_bytes)
 
     def _quantised(self, name: str, elements: int | None, room: int, **operands: Any) -> View:
         bits = self.config.act_bits
@@ -177,11 +188,8 @@ class Attention:
         self.tile.vector(name, elements, rows=self.shape.group, **stored, **operands)
         return ints
 
-    def _scores(self, cache: Cache, head: int, queries: Queries) -> View:
+    def _scores(self, cache: Cache, head: int, ints: View) -> View:
         config, size, positions = self.config, self.shape.head_size, self.layout.positions
-        first = head * self.shape.group * FLOAT_BYTES
-        x, row_scale = queries.values.at(first * size), queries.inverses.at(first)
-        ints = self._quantised("scores", size, size, x=x, row_scale=row_scale)
         sums = self._for_group("scores.sums", positions * SUM_BYTES)
         tiling = self._tiling(max(_KEY_STRIP // config.pes, 1), whole=False)
         lanes, slots = log2(config.pes), log2(tiling.strip_slots)
@@ -214,7 +222,7 @@ class Attention:
         """
         tile, group, context = self.tile, self.shape.group, self.model.context
         row = self.layout.positions * FLOAT_BYTES
-        terms, best = self._for_group("terms", row), self._for_group("best", FLOAT_BYTES)
+        terms, best = self._for_group("terms", row, 4), self._for_group("best", FLOAT_BYTES)
         found, inverses = (self._for_group(name, 2 * FLOAT_BYTES) for name in ("found", "inverses"))
         tile.vector(
             "softmax",

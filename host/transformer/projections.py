@@ -48,6 +48,7 @@ class Projector:
 
     def __init__(self, model: QuantisedModel, store: Store, tile: Tile) -> None:
         self.model, self.store, self.tile, self.config = model, store, tile, store.config
+        self._room = self.config.scratchpad_bytes // 2
         stride = layout.token_stride(self.config)
         self._slot_bytes = tile.tokens * stride
         self._records = View(
@@ -65,7 +66,7 @@ class Projector:
         tile, name, root = self.tile, feed.projections[0].name, None
         width = feed.projections[0].shape[1]
         if feed.norm is not None:
-            weights = View(self.store.floats(f"{name}.norm", feed.norm))
+            weights = tile.fetched("norm", self.store.floats(f"{name}.norm", feed.norm), self._room)
             weighted, peaks = tile.floats("weighted", width), tile.floats("peak")
             squares, root = tile.floats("squares"), tile.floats("root")
             tile.vector("norm", width, x=x, scale=weights, y=weighted, peak=peaks, total=squares)
@@ -106,14 +107,14 @@ class Projector:
         return self.outputs(chosen, sums, x.reach)
 
     def outputs(self, projections: Sequence[Projection], sums: View, reach: View) -> dict:
-        name = "+".join(each.name for each in projections)
-        scale = self.store.floats(f"{name}.scale", np.concatenate([p.scale for p in projections]))
-        operands = {"x": sums, "x_format": XFormat.SUMS, "scale": View(scale), "row_scale": reach}
-        if any(each.bias is not None for each in projections):
-            biases = [0 * each.scale if each.bias is None else each.bias for each in projections]
-            bias = self.store.floats(f"{name}.bias", np.concatenate(biases))
-            operands |= {"bias": View(bias), "offset": 1.0}
-        return operands
+        biased = any(each.bias is not None for each in projections)
+        scales = [each.scale for each in projections]
+        biases = [0 * each.scale if each.bias is None else each.bias for each in projections]
+        name = "+".join(each.name for each in projections) + ".outputs"
+        stored = self.store.floats(name, np.concatenate(scales + biases * biased))
+        table = self.tile.fetched("quantise", stored, self._room)
+        operands = {"x": sums, "x_format": XFormat.SUMS, "scale": table, "row_scale": reach}
+        return operands | ({"bias": table.at(stored.size // 2), "offset": 1.0} if biased else {})
 
     def _prepare_records(self, feed: Feed) -> None:
         """Writes what no later job changes in a record, unless its slot holds that already."""

@@ -24,15 +24,16 @@ class Placement:
 
 
 def place(steps: Sequence[Step], scratchpad_bytes: int) -> Placement:
-    """The smallest choose first, because a trip to memory costs them most for each byte."""
+    """The small and the busy choose first, because memory costs them most for each byte."""
     lives = _lives(steps)
-    on_chip = _first_fit(sorted(lives, key=lambda each: each.size), lives, scratchpad_bytes)
+    order = sorted(lives, key=lambda each: each.size / each.passes**2)
+    on_chip = _first_fit(order, lives, scratchpad_bytes)
     rest = sorted(lives.keys() - on_chip.keys(), key=lambda each: (lives[each].start, each.name))
     return Placement(on_chip, _first_fit(rest, lives, 1 << 62))
 
 
-def _lives(steps: Sequence[Step]) -> dict[Buffer, range]:
-    lives: dict[Buffer, range] = {}
+def _lives(steps: Sequence[Step]) -> dict[Temporary, range]:
+    lives: dict[Temporary, range] = {}
     for index, step in enumerate(steps):
 
         def note(buffer: Buffer, index: int = index) -> int:
@@ -44,10 +45,12 @@ def _lives(steps: Sequence[Step]) -> dict[Buffer, range]:
     return lives
 
 
-def _first_fit(buffers: list[Buffer], lives: dict[Buffer, range], room: int) -> dict[Buffer, int]:
+def _first_fit(
+    buffers: list[Temporary], lives: dict[Temporary, range], room: int
+) -> dict[Buffer, int]:
     """Gives each in turn the lowest offset that is free for all its life, if there is one."""
     taken: dict[int, list[tuple[int, int]]] = {}
-    offsets = {}
+    offsets: dict[Buffer, int] = {}
     for buffer in buffers:
         offset, size = 0, round_up(buffer.size, ALIGNMENT)
         for start, stop in sorted({run for step in lives[buffer] for run in taken.get(step, ())}):

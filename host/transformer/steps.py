@@ -15,6 +15,9 @@ from ..program import Buffer, Locate
 class Temporary(Buffer):
     """Lives from the first step of a chain that uses it to the last, on chip if there is room."""
 
+    passes: int = 2
+    """How often its bytes are written or read, which is what they would cost in memory."""
+
 
 class View(NamedTuple):
     """An operand of a vector job. The offset and the strides count bytes."""
@@ -93,11 +96,19 @@ class Tile:
         """The block that new steps belong to."""
         self.steps: list[Step] = []
 
-    def temporary(self, name: str, token_bytes: int) -> View:
-        return View(Temporary(name, self.tokens * token_bytes), token=token_bytes)
+    def temporary(self, name: str, token_bytes: int, passes: int = 2) -> View:
+        return View(Temporary(name, self.tokens * token_bytes, passes), token=token_bytes)
 
     def floats(self, name: str, count: int = 1) -> View:
         return self.temporary(name, count * FLOAT_BYTES)
+
+    def fetched(self, name: str, table: Buffer, room: int) -> View:
+        """A table of floats that every token reads. If it fits ``room``, they share one fetch."""
+        if self.tokens == 1 or table.size > room:
+            return View(table)
+        copy = View(Temporary(table.name, table.size, self.tokens))
+        self.vector(name, table.size // FLOAT_BYTES, each_token=False, x=View(table), y=copy)
+        return copy
 
     def by_position(self, buffer: Buffer, stride: int, offset: int = 0, row: int = 0) -> View:
         """Each token's entry of a table that has one for each position."""
