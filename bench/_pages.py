@@ -1,6 +1,8 @@
 """Measured tables, and their places in the manual."""
 
 import argparse
+import csv
+import io
 import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -36,6 +38,13 @@ def rewrite(page: Path, name: str, text: str) -> None:
     if not found:
         raise SystemExit(f"{page} has no place for the table {name}")
     write_text(page, old[: found.start(1)] + text + old[found.end(1) :])
+
+
+def write_data(name: str, rows: Rows) -> None:
+    """Writes a table that is too long for a page as ``docs/data/NAME.csv``."""
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    write_text(DOCS / "data" / f"{name}.csv", text.getvalue())
 
 
 def rewrite_tables(page: Path, description: str, *tables: Callable[[], Rows]) -> list[str]:
