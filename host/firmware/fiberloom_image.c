@@ -39,6 +39,11 @@ static struct fiberloom_record *record(const struct fiberloom_image *image, uint
     return at(image, table + (size_t)token * FIBERLOOM_RECORD_STRIDE);
 }
 
+static const void *stored_at(const struct fiberloom_header *header, uint64_t offset)
+{
+    return (const uint8_t *)header + (size_t)offset;
+}
+
 /* Whether `count` items lie between the header and the table. */
 static bool is_stored(const struct fiberloom_header *header, uint64_t offset, uint32_t count,
                       uint32_t size)
@@ -87,6 +92,22 @@ static bool is_layer(const struct fiberloom_header *header, const struct fiberlo
              is_stored(header, layer->output_bias, outputs, sizeof(float))));
 }
 
+/* Whether the two things in a layer's data that the driver follows stay in bounds: the order of its
+ * channels, and the address of the factors from which a token's own threshold is found. */
+static bool is_safe_to_follow(const struct fiberloom_header *header,
+                              const struct fiberloom_layer *layer)
+{
+    const uint16_t *order = stored_at(header, layer->order);
+    const struct fiberloom_descriptor *job = stored_at(header, layer->chain);
+
+    for (uint32_t k = 0; layer->order && k < layer->inputs; k++)
+        if (order[k] >= layer->inputs)
+            return false;
+    job += layer->jobs - 1u;
+    return !layer->twice_kept || !(job->corrections & FIBERLOOM_CORRECTIONS_CHANNELS) ||
+           is_stored(header, job->channel_address - header->base, layer->inputs, sizeof(uint32_t));
+}
+
 static bool is_network(const struct fiberloom_header *header, const struct fiberloom_network *net)
 {
     return !net->name[sizeof net->name - 1u] && net->tile - 1u < FIBERLOOM_TOKEN_SLOTS &&
@@ -103,19 +124,19 @@ static bool has_table(const struct fiberloom_header *header)
     const bool is_model = header->contents == FIBERLOOM_CONTENTS_MODEL;
     const uint64_t bytes = is_model ? sizeof(struct fiberloom_network)
                                     : (uint64_t)header->layers * sizeof(struct fiberloom_layer);
-    const void *table;
+    const struct fiberloom_layer *layers;
 
     if (header->contents > FIBERLOOM_CONTENTS_MODEL || header->file_bytes > header->memory_bytes ||
         header->table > header->file_bytes || header->file_bytes - header->table != bytes ||
         !is_stored(header, header->table, 0, 0))
         return false;
-    table = (const uint8_t *)header + (size_t)header->table;
-    if (header->table_crc != fiberloom_crc(0, table, (size_t)bytes))
+    layers = stored_at(header, header->table);
+    if (header->table_crc != fiberloom_crc(0, layers, (size_t)bytes))
         return false;
     if (is_model)
-        return !header->layers && is_network(header, table);
+        return !header->layers && is_network(header, stored_at(header, header->table));
     for (uint32_t index = 0; index < header->layers; index++)
-        if (!is_layer(header, (const struct fiberloom_layer *)table + index))
+        if (!is_layer(header, &layers[index]) || !is_safe_to_follow(header, &layers[index]))
             return false;
     return true;
 }

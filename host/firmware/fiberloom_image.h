@@ -23,7 +23,8 @@ struct fiberloom_image {
 };
 
 /* Takes up the image that has been loaded at the start of `memory`. Checks its version, build,
- * address, size and table, but not its weights. */
+ * address, size and table, but not its weights. Damage that it misses gives wrong results, and
+ * never an access out of bounds. */
 enum fiberloom_result fiberloom_open(struct fiberloom_image *image, struct fiberloom_engine *engine,
                                      const struct fiberloom_memory *memory);
 
