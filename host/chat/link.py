@@ -33,6 +33,9 @@ _FIRST_PAUSE = 2.0
 """Seconds before a greeting is sent again. Each pause is twice the last."""
 _MOST_DIGITS = 1 << 17
 """More than any frame has."""
+_MOST_TEXT = 1 << 16
+"""More characters than a board prints as it starts."""
+_NOTE_CHARACTERS = 200
 _DAMAGE = "was damaged on the serial line; check the cable and the baud rate"
 
 
@@ -206,8 +209,8 @@ class ChatLink:
     def _receive(self) -> Iterator[Frame | str | None]:
         """Frames, None for a damaged frame, text, and an empty text after each silence."""
         digits: bytearray | None = None
-        heard = time.monotonic()
-        while True:
+        heard, printed = time.monotonic(), 0
+        while printed < _MOST_TEXT:
             if not (byte := self._stream.read(1)):
                 if self._patience is not None and time.monotonic() - heard > self._patience:
                     raise CheckError(
@@ -219,6 +222,7 @@ class ChatLink:
             heard = time.monotonic()
             if digits is None and byte != FRAME_START:
                 if text := self._console.decode(byte):
+                    printed += len(text)
                     self._on_console(text)
                     yield text
             elif digits is None:
@@ -228,10 +232,19 @@ class ChatLink:
                 digits = bytearray() if byte == FRAME_START else None
             else:
                 digits += byte
+        raise CheckError(
+            f"the port has sent {printed:,} characters, but no answer; check that it is the "
+            "board's, and that the board has the bitstream of `fiberloom soc`"
+        )
 
 
 def _text(frame: Frame) -> str:
     return frame.rest.decode(errors="replace")
+
+
+def _note(frame: Frame) -> str:
+    """The board's reason for a failure, with nothing that could steer a terminal."""
+    return "".join(filter(str.isprintable, _text(frame)[:_NOTE_CHARACTERS]))
 
 
 def _board(frame: Frame) -> Board:
@@ -242,16 +255,16 @@ def _board(frame: Frame) -> Board:
         )
     facts = dict(frame.fields)
     if not facts.pop("ready"):
-        raise CheckError(f"the board failed its self-test at {_text(frame)}")
+        raise CheckError(f"the board failed its self-test at {_note(frame)}")
     return Board(**facts)
 
 
 def _stop_reason(end: Frame, received: int, has_prompt: bool) -> str:
     stop = end.fields["stop"]
     if stop == Stop.REFUSED:
-        raise InputError(_text(end))
+        raise InputError(_note(end))
     if stop == Stop.FAILED:
-        raise CheckError(f"the board failed at {_text(end)}")
+        raise CheckError(f"the board failed at {_note(end)}")
     if received != end.fields["tokens"] or not has_prompt or stop not in set(Stop):
         raise CheckError(f"the reply {_DAMAGE}")
     return Stop(stop).name.lower()

@@ -18,7 +18,7 @@ from fiberloom.base.errors import CheckError, InputError
 from fiberloom.host.chat import protocol
 from fiberloom.host.chat.link import Board, ChatLink
 from fiberloom.host.chat.protocol import BODIES, Kind, Stop, decode_frame, encode_frame
-from fiberloom.host.chat.tables import encode_tables
+from fiberloom.host.chat.tables import TABLES, TABLES_HEADER, encode_tables
 from fiberloom.host.image.file import ImageFile
 from fiberloom.host.image.format import HEADER, NETWORK, Contents
 from fiberloom.host.image.reader import data_crc
@@ -65,14 +65,14 @@ def tables_of(template):
     )
 
 
-def image_of(script, context=100, template=TEMPLATE, config=CONFIG):
-    file, tables = io.BytesIO(), tables_of(template)
+def image_of(script, template=TEMPLATE, config=CONFIG, tables=None, **members):
+    file, tables = io.BytesIO(), tables or tables_of(template)
     places = {"prefill": 0x100, "prefill_last": 0x200, "decode": 0x300, "tokenizer": 0x1000}
     table = 0x10_0000 + 256 * 7
     network = {
         "name": b"toy",
         "vocabulary": SAMPLE + 1,
-        "context": context,
+        "context": 100,
         "tile": TILE,
         "candidate_count": len(CANDIDATES),
         "candidates": 0x11_0000,
@@ -85,7 +85,7 @@ def image_of(script, context=100, template=TEMPLATE, config=CONFIG):
     image.write_memory(BASE + places["prefill"], CANDIDATES.tobytes())
     image.write_memory(BASE + places["decode"], np.array([len(script), *script], "<u4").tobytes())
     image.write_memory(BASE + places["tokenizer"], tables)
-    image.write_memory(BASE + table, NETWORK.encode(network | places))
+    image.write_memory(BASE + table, NETWORK.encode(network | places | members))
     sizes = {"table": table, "file_bytes": table + NETWORK.size, "memory_bytes": 0x13_0000}
     image.seal(config, {"contents": Contents.MODEL, **sizes})
     return file.getvalue()
@@ -388,39 +388,25 @@ def test_no_bytes_on_the_line_upset_the_firmware(boot, count):
     assert {Stop.EOS, Stop.LENGTH, Stop.REFUSED, Stop.DAMAGED} <= stops
 
 
-class Replay:
-    """A line that answers a greeting, and then a request with a reply that ``change`` has had."""
-
-    def __init__(self, change):
-        self._change, self._data = change, io.BytesIO()
-
-    def write(self, data):
-        if (frame := decode_frame(data[1:-1])) is None:
-            return
-        answers = [
-            (Kind.PROMPT, {}, bytes(8)),
-            *((Kind.TOKEN, {"id": id, "cycles_low": 9}, b"%c" % id) for id in b"abc"),
-            (Kind.END, {"stop": Stop.EOS, "tokens": 3}, b""),
-        ]
-        if frame.kind == Kind.HELLO:
-            answers = [(Kind.FACTS, {"ready": 1}, b"")]
-        data = b"".join(encode_frame(kind, frame.tag, *body) for kind, *body in answers)
-        self._data = io.BytesIO(data if frame.kind == Kind.HELLO else self._change(data))
-
-    def read(self, size):
-        return self._data.read(size)
-
-
-def test_a_damaged_reply_is_never_taken_for_whole():
-    draw, outcomes = random.Random(1), Counter()
-    for _ in range(1000):
-        try:
-            reply = ChatLink(Replay(lambda data: damaged(draw, data)), patience=0).ask("x")
-            assert (reply.prompt_ids, reply.text, reply.step_cycles) == ([0, 0], "abc", [9] * 3)
-            outcomes["whole"] += 1
-        except CheckError as error:
-            outcomes["silent" if "sent nothing" in str(error) else "damaged"] += 1
-    assert len(outcomes) == 3
+@pytest.mark.parametrize("count", [12, pytest.param(600, marks=pytest.mark.signoff)])
+def test_no_tables_or_sizes_with_right_checksums_upset_the_firmware(boot, count):
+    draw, whole, screens = random.Random(2), np.frombuffer(tables_of(TEMPLATE), "<u4"), set()
+    places = whole[TABLES_HEADER.size // 4 :][: 2 * len(TABLES)].reshape(-1, 2).tolist()
+    odd = [0, 1, 2, 9, START, SAMPLE + 1, 0xD800, 8192, 2**31, 2**32 - 1]
+    keys = "/tokens 3\r/temperature 2\r é<e> \rb\r/raw\rc\rd\r".encode()
+    for _ in range(count):
+        words, index = whole.copy(), draw.randrange(len(TABLES) - 8, len(TABLES))
+        (start, size), place = places[index], TABLES_HEADER.size // 4 + 2 * index
+        words[start + draw.randrange(size)] = draw.choice(odd)
+        if draw.random() < 0.5:  # The table is some other run of the words, or none.
+            start = draw.randrange(len(words))
+            words[place : place + 2] = start, draw.choice([0, 30, len(words) - start])
+        member = draw.choice(["name", "vocabulary", "context", "tile", "candidate_count"])
+        image = image_of([*b"a\xc3", END], tables=words.tobytes(), **{member: draw.choice(odd)})
+        screen = boot(image=image, flaw="preloaded").typed(keys)
+        screens |= {part for part in ("FAILED", "[the ", " tokens, the first") if part in screen}
+        assert screen.endswith("\n> ")
+    assert len(screens) == 3
 
 
 def test_the_firmware_links_for_rv32_with_no_libc_and_no_floats(need_tool, tmp_path):

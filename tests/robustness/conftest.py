@@ -1,10 +1,9 @@
 """A sample and a reader for each kind of text file, and the bounds that fuzzing holds them to.
 
-``FIBERLOOM_SIGNOFF=1`` runs many more cases. Each has its own seed, which a failure names.
+Each case has its own seed, which a failure names. Sign-off runs many more of them.
 """
 
 import json
-import os
 import random
 import re
 import resource
@@ -23,19 +22,22 @@ from fiberloom.api.results import plain
 from fiberloom.base.errors import InputError
 from fiberloom.base.files import read_text
 from fiberloom.golden.energy import read_energy_table
-from fiberloom.golden.methods.plan import Method, Plan
+from fiberloom.golden.methods.grades import Grades, Levels, Part
+from fiberloom.golden.methods.plan import HEAD, AbsoluteShare, Method, Plan
 from fiberloom.host.files.model_config import read_model
 from fiberloom.host.files.recipe import Entry, Recipe, read_recipe
 from fiberloom.host.files.sparse import read_operand
 from fiberloom.llm.task_files import read_items
+from fiberloom.soc.folder import MANIFEST, read_manifest
 from fiberloom.spec.config import Config
 from fiberloom.spec.config_file import parse_settings, read_settings
 from fiberloom.spec.description import read_description, render_description
+from fiberloom.spec.graded import Fixed, Ranks
 from fiberloom.spec.keep import Dense, TopN
 from fiberloom.sweep.grid import read_grid
 from fiberloom.sweep.quality import read_quality
 
-CASES = 700 if os.environ.get("FIBERLOOM_SIGNOFF") == "1" else 60
+CASES = [60, pytest.param(1000, marks=pytest.mark.signoff)]
 HANG_SECONDS = 10
 """Of processor time, on a case that takes milliseconds."""
 SPARE_MEMORY = 1 << 30
@@ -81,6 +83,23 @@ _RECIPE = Recipe(
     build={"pattern": "16:32", "act_bits": 16, "with": ["corrections"]},
     matrices={"0": Entry((2, 4), _PLAN, 0.25), "1": Entry((6, 4), Plan(keep=TopN(3, 4)))},
 )
+_SHARES = (1, 0.75, 0.5, 0)
+_GRADED_PLAN = Plan(
+    keep=AbsoluteShare(75, 0.125),
+    method=Method.parse("fisher+s-pts+ls+permute"),
+    shift=np.float32([0.5, 0, -1, 2]),
+    output_scale=np.float32([1, 1.25]),
+    output_bias=np.float32([0, -0.5]),
+    grades=Grades(
+        (Part(2, Levels((0.25, 0.5, 1, 2)), _SHARES),), np.float32([1, 2]), whole_first=True
+    ),
+    **_VECTORS,
+)
+_HEAD_PARTS = Part(64, Ranks((4, 3, 2, 0), 4), _SHARES), Part(1, Fixed(2), (1, 0, 0, 0))
+_HEAD_PLAN = Plan(keep=TopN(3, 4), grades=Grades(_HEAD_PARTS, common_row=np.float32([1, 0, 0, 2])))
+_GRADED_RECIPE = replace(
+    _RECIPE, matrices={"0": Entry((2, 4), _GRADED_PLAN), HEAD: Entry((65, 4), _HEAD_PLAN)}
+)
 _BUILD = json.loads(render_description(Config(), "mine", ""))
 _CONFIG = 'version = 1\npattern = "2:4"\npes = 8\nmetadata = "index"\nwith = ["algebra"]\n'
 _GRID = """version = 1
@@ -118,6 +137,12 @@ KINDS = {
     "grid": Kind("a.toml", _GRID, lambda path: plain(read_grid(path))),
     "energy": Kind("a.toml", _ENERGY, lambda path: plain(read_energy_table(path))),
     "recipe": Kind("a.json", _RECIPE.to_json(), _recipe),
+    "graded recipe": Kind("a.json", _GRADED_RECIPE.to_json(), _recipe),
+    "soc": Kind(
+        MANIFEST,
+        _json(version=1, model="1", token_cycles=2000, firmware_crc=3),
+        lambda path: plain(read_manifest(path.parent)),
+    ),
     "llama": Kind("config.json", _json(model_type="llama", **_SIZES, **_HEADS), _model),
     "gemma": Kind("config.json", _json(model_type="gemma3", text_config=_SIZES | _HEADS), _model),
     "build": Kind(
@@ -209,13 +234,13 @@ def bounded():
     signal.signal(signal.SIGVTALRM, handler)
 
 
-@pytest.fixture
-def fuzz(bounded):
+@pytest.fixture(params=CASES)
+def fuzz(bounded, request):
     """``fuzz(parse, draw)`` runs ``parse(draw(rng))`` for each seed, and gives the refusals."""
 
     def run(parse, draw, refusal=InputError):
         refusals = []
-        for seed in range(CASES):
+        for seed in range(request.param):
             case = draw(random.Random(seed))
             outcome = bounded(lambda case=case: parse(case), f"seed {seed}: {case!r}", refusal)
             if isinstance(outcome, refusal):

@@ -1,33 +1,25 @@
-"""Damaged array files, packed activations, memory images and serial frames."""
+"""Damaged array files and packed activations."""
 
 import bz2
-import ctypes
 import gzip
 import io
 import json
 import lzma
 import os
 import zipfile
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import safetensors.numpy
 import scipy.sparse
-import serial
 
 from fiberloom.api.operands import load_operands
-from fiberloom.api.pack import pack
 from fiberloom.base.errors import InputError
 from fiberloom.golden.formats.packed_activations import pack_activations, unpack_activations
 from fiberloom.host.files import dense
 from fiberloom.host.files.layer import CAPTURE_KEY
 from fiberloom.host.files.sparse import read_operand
-from fiberloom.host.serial_device import SerialDevice
-from fiberloom.host.serial_link import LinkError, SerialLink
-from fiberloom.spec import bridge
 from fiberloom.spec.config import CODES, Config
-from fiberloom.verif.sim.firmware import Processor, compile_driver
 
 A = np.array([[1, 0, 2, 0], [0, 0, 3, 4]], np.int8)
 LAYER = {"x": A.astype(np.float32), "w": A, "w_scale": np.ones(2, np.float32)}
@@ -192,74 +184,3 @@ def test_damaged_activations_unpack_or_are_refused(fuzz, mutate_bytes, storage):
         assert unpack_activations(*case).shape == x.shape
 
     fuzz(parse, draw)
-
-
-def test_the_c_driver_notices_any_damage_to_an_image(fuzz, mutate_bytes, need_tool, tmp_path):
-    need_tool("cc")
-    memory = range(0x1000, 0x9000)
-    pack(A, A, base=memory.start, out=tmp_path)
-    image = (tmp_path / "image.bin").read_bytes()
-    no_engine = SimpleNamespace(write_memory=lambda *_: None)
-    cpu = Processor(compile_driver(tmp_path, ["-O0"]), no_engine, memory)
-    cpu.engine.port = ctypes.addressof(cpu.port)
-
-    def parse(data):
-        data = data.ljust(len(memory), b"\xee")
-        cpu.load(memory.start, data)
-        result = cpu.call("open", cpu.image, cpu.engine, cpu.region(memory))
-        result = cpu.call("verify", cpu.image) if result == "ok" else result
-        assert (result == "ok") == data.startswith(image)
-        if result != "ok":
-            raise InputError(result)
-
-    parse(image)
-    assert set(fuzz(parse, lambda rng: mutate_bytes(rng, image))) == {"no image, or a damaged one"}
-
-
-@pytest.fixture
-def board(monkeypatch):
-    """A port that answers every request with ``word``, each reply passed through ``noise``."""
-
-    class Port:
-        word, noise, waiting = b"\x11\x10\x27\x00", staticmethod(lambda reply: reply), b""
-
-        def write(self, frame):
-            status = bridge.TAG.of(frame[1 + bridge.ADDRESS_BYTES]) << bridge.TAG.low
-            reply = bytes([bridge.REPLY_MARKER]) + bridge.sealed(bytes([status]) + self.word)
-            self.waiting += self.noise(reply)
-
-        def read(self, size):
-            data, self.waiting = self.waiting[:size], self.waiting[size:]
-            return data
-
-        def close(self):
-            self.waiting = b""
-
-        def set_low_latency_mode(self, _):
-            pass
-
-    port = Port()
-    monkeypatch.setattr(serial, "Serial", lambda *_, **__: port)
-    monkeypatch.setattr("secrets.randbits", lambda _: 0)
-    return port
-
-
-def test_a_damaged_reply_is_never_taken_for_data(fuzz, mutate_bytes, board, caplog):
-    caplog.set_level("ERROR")
-    received = []
-
-    def parse(rng):
-        board.close()
-        board.noise = lambda reply: mutate_bytes(rng, reply) if rng.random() < 0.7 else reply
-        received.append(SerialLink("mock", bridge.BAUD, 1).read(bridge.Space.MEMORY, 0, 4))
-
-    fuzz(parse, lambda rng: rng, LinkError)
-    assert set(received) == {board.word}
-
-
-@pytest.mark.parametrize("word", [b"\x11\0\0\0", b"\xff\x10\x27\0"])
-def test_a_board_that_cannot_exist_is_refused(board, word):
-    assert SerialDevice("mock").clock_mhz == 10
-    board.word = word
-    with pytest.raises(LinkError, match="another design"):
-        SerialDevice("mock")

@@ -2,14 +2,18 @@
 
 import argparse
 import json
+import re
 
+import numpy as np
 import pytest
 
 from fiberloom.api.estimate import parse_bandwidth
+from fiberloom.api.pack import pack
 from fiberloom.base.errors import InputError
-from fiberloom.cli import pack
+from fiberloom.cli.pack import _address
 from fiberloom.golden.methods.plan import Method, parse_rule
 from fiberloom.golden.methods.pruning import parse_sparsity
+from fiberloom.host.files.recipe import read_recipe
 from fiberloom.host.image.writer import check_base
 from fiberloom.spec.config import Config
 from fiberloom.spec.config_file import parse_settings
@@ -31,7 +35,7 @@ def printed_and_read_again(parse):
 
 def address(text):
     try:
-        check_base(pack._address(text), Config())
+        check_base(_address(text), Config())
     except argparse.ArgumentTypeError as error:
         raise InputError(str(error)) from None
 
@@ -76,6 +80,34 @@ def test_any_file_gives_a_value_or_a_message_with_its_name(
     refusals = fuzz(lambda content: read_as(kind_name, content), draw)
     if kind_name != "config":  # whose values are judged later, with the flags that may replace them
         assert not [message for message in refusals if kind.name not in message]
+
+
+@pytest.mark.parametrize("name", ["recipe", "graded recipe"])
+def test_any_numbers_in_a_recipe_give_an_image_or_a_message(fuzz, kinds, name, tmp_path):
+    """Only numbers change, so most of these get past the reader, to the methods and the packer."""
+    path, rng = tmp_path / "recipe.json", np.random.default_rng(0)
+    path.write_text(sample := kinds[name].sample)
+    layers = {
+        layer: (rng.normal(size=(3, entry.shape[1])), rng.normal(size=entry.shape))
+        for layer, entry in read_recipe(path).matrices.items()
+    }
+    numbers = list(re.finditer(r"(?<=[ \[,])-?[\d.]+", sample[: sample.rindex("]")]))
+
+    def draw(rng):
+        text, values = sample, "0 1 -1 3 32 64 65536 0.001 1e-30 1e-45 1e-320 1e9 9e29 -9e29"
+        for at in sorted(rng.sample(range(len(numbers)), rng.choice([1, 1, 2])), reverse=True):
+            text = (
+                text[: numbers[at].start()] + rng.choice(values.split()) + text[numbers[at].end() :]
+            )
+        return text
+
+    def parse(text):
+        path.write_text(text)
+        for layer, (x, w) in layers.items():
+            assert pack(x, w, recipe=path, layer=layer, base=0, out=tmp_path / "out").files
+
+    parse(sample)
+    fuzz(parse, draw)
 
 
 LONG = 200_000

@@ -6,7 +6,7 @@ import pytest
 
 from fiberloom.base.errors import InputError
 
-WRITTEN_BY_PROGRAMS = {"build", "scores"}
+WRITTEN_BY_PROGRAMS = {"build", "scores", "soc"}
 
 
 def around_marks(text, space):
@@ -15,8 +15,8 @@ def around_marks(text, space):
 
 
 def upper(text):
-    """But for the literals, which TOML and JSON want in lower case."""
-    return re.sub(r"\b(TRUE|FALSE|NULL)\b", lambda m: m[0].lower(), text.upper())
+    """But for the literals, which TOML and JSON want in lower case, and a module's name."""
+    return re.sub(r"\b(TRUE|FALSE|NULL|LM_HEAD)\b", lambda m: m[0].lower(), text.upper())
 
 
 SPACINGS = {
