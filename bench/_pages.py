@@ -30,14 +30,30 @@ def markdown(rows: Rows) -> str:
     )
 
 
-def rewrite(page: Path, name: str, text: str) -> None:
-    """Prints ``text``, and puts it between ``<!-- measured: NAME -->`` and the next end mark."""
-    print(f"{name}\n{text}", flush=True)
+def _place(page: Path, name: str) -> re.Match[str]:
     old = page.read_text(encoding="utf-8")
     found = re.search(rf"<!-- measured: {re.escape(name)} -->\n(.*?)<!-- end -->", old, re.DOTALL)
     if not found:
         raise SystemExit(f"{page} has no place for the table {name}")
-    write_text(page, old[: found.start(1)] + text + old[found.end(1) :])
+    return found
+
+
+def rewrite(page: Path, name: str, text: str) -> None:
+    """Prints ``text``, and puts it between ``<!-- measured: NAME -->`` and the next end mark."""
+    print(f"{name}\n{text}", flush=True)
+    found = _place(page, name)
+    write_text(page, found.string[: found.start(1)] + text + found.string[found.end(1) :])
+
+
+def rewrite_row(page: Path, name: str, header_and_row: Rows) -> None:
+    """Replaces the row of a table that has the same first cell, or else adds it at the end.
+
+    A † after that cell marks a figure of an earlier design, and goes with the old row.
+    """
+    header, rule, row = markdown(header_and_row).splitlines(keepends=True)
+    lines = [*_place(page, name)[1].splitlines(keepends=True)[2:], row]
+    rows = {line.split("|")[1].strip(" †"): line for line in lines}
+    rewrite(page, name, header + rule + "".join(rows.values()))
 
 
 def write_data(name: str, rows: Rows) -> None:

@@ -2,25 +2,30 @@
 
     python bench/costs.py [--jobs N] [--cached-only]
 
-Sweeps ``examples/grids/costs.toml`` into ``build/costs``, then rewrites the figures of
-``docs/costs.md`` and the picture of ``docs/sweeps.md``. It resumes after an interruption.
+Sweeps ``examples/grids/costs.toml`` into ``build/costs``, then writes ``docs/data/costs.csv``, its
+plot, and the manual's picture of a sweep. It resumes after an interruption.
 """
 
 import argparse
+import csv
+import io
 import logging
-from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from _pages import DOCS, Rows, markdown, rewrite
+import numpy as np
+from _pages import DOCS, rewrite, write_data
+from matplotlib.figure import Figure
 from playwright.sync_api import sync_playwright
 
 from fiberloom.api.sweep import Row, SweepResult, sweep
 from fiberloom.base import tools
 from fiberloom.base.files import write_bytes
 
-ROOT, PAGE, PICTURE = DOCS.parent, DOCS / "costs.md", DOCS / "sweep.png"
+ROOT, PICTURE = DOCS.parent, DOCS / "sweep.png"
 PARTS = ("selector", "codec", "buffers")
+GAINS = ("speedup", "energy_gain", "energy_delay_gain")
 
 
 @dataclass(frozen=True)
@@ -33,11 +38,6 @@ class Engine:
     @property
     def chip(self) -> Row:
         return self.jobs[0]
-
-    @property
-    def name(self) -> tuple[str, str]:
-        config = self.chip.build.config
-        return self.chip.pattern, "–" if config.dense_only else config.metadata
 
     def least(self, key: str) -> float | None:
         values = [getattr(job, key) for job in self.jobs]
@@ -54,58 +54,68 @@ def gather(result: SweepResult) -> list[Engine]:
     return [Engine([r for r in chips if r.name == name], row) for name, row in generic.items()]
 
 
-def shown(value: float | None, form: str = "{:,}") -> str:
-    return "–" if value is None else form.format(value)
+def rounded(value: float | None, digits: int = 2) -> float | None:
+    return value and round(value, digits)
 
 
-def times(ratio: float | None) -> str:
-    return shown(ratio, "{:.2f}×")
+def area(row: Row, measure: str) -> dict[str, int | None]:
+    """The total, and the share of each of ``PARTS``."""
+    parts = {f"{part}_{measure}": row.groups.get(part, {}).get(measure, 0) for part in PARTS}
+    return {measure: getattr(row, measure), **parts}
 
 
-def totals(engines: list[Engine]) -> Rows:
-    ecp5 = "LUTs", "Of dense", "Flip-flops", "Block RAMs", "MHz"
-    yield "Pattern", "Code", "Bits a block", *ecp5, "Gates", "Of dense", "RAM bits"
-    for engine in engines:
-        chip, generic, config = engine.chip, engine.generic, engine.chip.build.config
-        yield (
-            *(*engine.name, 0 if config.dense_only else config.code_bits),
-            *(shown(chip.luts), times(chip.area_ratio), shown(chip.ffs), shown(chip.brams)),
-            shown(chip.fmax_mhz, "{:.1f}"),
-            *(shown(generic.gates), times(generic.area_ratio), shown(generic.ram_bits)),
-        )
+def record(engine: Engine, dense: Engine) -> dict[str, Any]:
+    """A line of the data file. Each gain is the least over the jobs."""
+    chip, config = engine.chip, engine.chip.build.config
+    on_chip = engine.least("speedup") and min(
+        job.speedup * base.on_chip_j / job.on_chip_j
+        for job, base in zip(engine.jobs, dense.jobs, strict=True)
+    )
+    return {
+        "pattern": chip.pattern,
+        "code": "" if config.dense_only else config.metadata,
+        "code_bits": 0 if config.dense_only else config.code_bits,
+        **area(chip, "luts"),
+        "ffs": chip.ffs,
+        "brams": chip.brams,
+        "fmax_mhz": rounded(chip.fmax_mhz, 1),
+        **area(engine.generic, "gates"),
+        "ram_bits": engine.generic.ram_bits,
+        "layer_error": None if config.dense_only else rounded(chip.layer_error, 3),
+        "cycle_speedup": rounded(engine.least("cycle_speedup"), 3),
+        **{key: rounded(engine.least(key)) for key in GAINS},
+        "on_chip_energy_delay_gain": rounded(on_chip),
+    }
 
 
-def parts(engines: list[Engine], side: str, measures: tuple[str, ...]) -> Rows:
-    yield "Pattern", "Code", *map(str.capitalize, PARTS), "The rest"
-    for engine in engines:
-        sums = {part: Counter() for part in (*PARTS, "rest")}
-        for group, counts in getattr(engine, side).groups.items():
-            sums[group if group in PARTS else "rest"].update(counts)
-        cells = (" / ".join(f"{part[key]:,}" for key in measures) for part in sums.values())
-        yield *engine.name, *(cell if getattr(engine, side).groups else "–" for cell in cells)
+def draw() -> bytes:
+    """From the data file: each build's LUTs by part, beside its gain in time."""
+    with (DOCS / "data" / "costs.csv").open(encoding="utf-8") as file:
+        lines = list(csv.DictReader(file))
 
+    def column(key: str) -> np.ndarray:
+        return np.array([float(line[key] or "nan") for line in lines])
 
-def speed(engines: list[Engine]) -> Rows:
-    def packed(engine: Engine) -> list[Row]:
-        return [job for job in engine.jobs if job.storage != "dense"]
-
-    jobs = (f"{job.tokens} token{'s' * (job.tokens != 1)}, packed" for job in packed(engines[-1]))
-    yield "Pattern", "Code", *jobs, "Layer error"
-    for engine in engines[1:]:
-        gains = (shown(job.cycle_speedup, "{:.3f}×") for job in packed(engine))
-        yield *engine.name, *gains, shown(engine.chip.layer_error, "{:.1%}").replace("%", " %")
-
-
-def break_even(engines: list[Engine]) -> Rows:
-    yield "Pattern", "Code", "Speed-up in time", "Energy", "Energy-delay", "Energy-delay on chip"
-    dense = engines[0]
-    for engine in engines[1:]:
-        gains = [engine.least(key) for key in ("speedup", "energy_gain", "energy_delay_gain")]
-        on_chip = gains[0] and min(
-            job.speedup * base.on_chip_j / job.on_chip_j
-            for job, base in zip(engine.jobs, dense.jobs, strict=True)
-        )
-        yield *engine.name, *map(times, (*gains, on_chip))
+    names = [f"{line['pattern']} {line['code']}".strip() for line in lines]
+    figure = Figure(figsize=(9, 4.6), layout="constrained")
+    size, speed = figure.subplots(1, 2, sharey=True, width_ratios=(3, 2))
+    start = column("luts") - sum(column(f"{part}_luts") for part in PARTS)
+    bars = size.barh(names, start, color="#cccccc", label="the rest")
+    for part in reversed(PARTS):
+        bars = size.barh(names, column(f"{part}_luts"), left=start, label=part)
+        start = start + column(f"{part}_luts")
+    size.bar_label(bars, [f"{luts:,.0f}" for luts in start], padding=3)
+    size.set_xlabel("LUTs of an ECP5-85F")
+    size.invert_yaxis()
+    bars = speed.barh(names, column("speedup"), color="#888888")
+    clocks = zip(column("speedup"), column("fmax_mhz"), strict=True)
+    speed.bar_label(bars, [f"{gain:.2f}× at {mhz:.0f} MHz" for gain, mhz in clocks], padding=3)
+    speed.set_xlabel("Speed-up in time over the dense build")
+    size.margins(x=0.17, y=0.02)
+    speed.margins(x=0.9, y=0.02)
+    figure.legend(loc="outside upper left", ncols=len(PARTS) + 1, frameon=False)
+    figure.savefig(picture := io.BytesIO(), format="png", dpi=100)
+    return picture.getvalue()
 
 
 def photograph(page: Path) -> bytes:
@@ -130,16 +140,10 @@ def main() -> None:
     engines = gather(result)
     if not engines[0].chip.fmax_mhz:
         raise SystemExit("the dense baseline has not been routed")
-    blocks = {
-        "totals": markdown(totals(engines)),
-        "ecp5": markdown(parts(engines, "chip", ("luts", "ffs", "brams"))),
-        "generic": markdown(parts(engines, "generic", ("gates", "ffs", "ram_bits"))),
-        "speed": markdown(speed(engines)),
-        "break-even": markdown(break_even(engines)),
-        "tools": f"The tools were {' and '.join(result.tools)}.\n",
-    }
-    for name, text in blocks.items():
-        rewrite(PAGE, name, text)
+    records = [record(engine, engines[0]) for engine in engines]
+    write_data("costs", [records[0], *(each.values() for each in records)])
+    write_bytes(DOCS / "costs.png", draw())
+    rewrite(DOCS / "figures.md", "costs", f"The tools were {' and '.join(result.tools)}.\n")
     write_bytes(PICTURE, photograph(result.files[0]))
 
 

@@ -1,21 +1,19 @@
-"""The engine behind LiteDRAM, and how close the cycle model comes to it there.
+"""How close the cycle model comes to the engine behind LiteDRAM.
 
     python bench/dram.py
 
-Rewrites the table ``ddr3`` of ``docs/figures.md`` and the table ``ddr3_accuracy`` of
-``docs/estimates.md``. Exits with 1 if a result differs from the golden model's, or if the model,
-given the survivors, misses the cycles of one layer in twenty by more than 5 %, or any other count
-at all. It prints every layer that it misses.
+Rewrites the table ``ddr3_accuracy`` of ``docs/estimates.md``. Exits with 1 if a result differs from
+the golden model's, or if the model, given the survivors, misses the cycles of one layer in twenty
+by more than 5 %, or any other count at all. It prints every layer that it misses.
 """
 
 from dataclasses import replace
 
 import numpy as np
-from _pages import DOCS, Rows, markdown, rewrite
+from _pages import DOCS, markdown, rewrite
 from _trials import Trial, accuracy_rows, random_build, run_trial
-from engine import run
 
-from fiberloom.api.build import Build, Config, resolve_build
+from fiberloom.api.build import Build, Config
 from fiberloom.host.driver import Driver
 from fiberloom.spec.memory import DDR3, DDR3_BUS_BITS
 from fiberloom.verif.devices import open_device
@@ -24,18 +22,6 @@ RANDOM_BUILDS = 6
 LAYERS = 12
 SHORTEST, LONGEST = 2_000, 100_000
 TOLERANCE = 0.05
-
-
-def cycles() -> Rows:
-    yield "PEs", "Keep", "Tokens", "Cycles", "Speed-up", "Share of the peak", "Utilisation"
-    for pes, tokens in ((16, 1), (64, 1), (64, 64)):
-        dense = run(resolve_build(pes=pes, dense_only=True), tokens, memory="ddr3")
-        for result in dense, run(resolve_build(pes=pes), tokens, memory="ddr3"):
-            shares = (
-                f"{100 * (share or 0):.1f} %" for share in (result.peak_share, result.utilisation)
-            )
-            speed_up = f"{dense.cycles / result.cycles:.3f}×"
-            yield pes, result.keep, tokens, result.cycles, speed_up, *shares
 
 
 def trials() -> list[Trial]:
@@ -52,7 +38,6 @@ def trials() -> list[Trial]:
 
 
 def main() -> None:
-    rewrite(DOCS / "figures.md", "ddr3", markdown(cycles()))
     done = trials()
     rewrite(DOCS / "estimates.md", "ddr3_accuracy", markdown(accuracy_rows(done, TOLERANCE)))
     missed = [(trial, misses) for trial in done if (misses := trial.misses(TOLERANCE))]

@@ -1,32 +1,32 @@
-"""What each N:M pattern, metadata code and optional unit costs in standard cells.
+"""What N:M patterns and optional units cost in standard cells.
 
     python bench/silicon.py [F.lib ...] [--dont-use GLOB] [--pes N]
 
-With no argument it takes Debian's OSU 180 nm cells, and rewrites the tables of ``docs/costs.md``.
-With any, it only prints them. Each build is cached, so it resumes after an interruption.
+With no argument it takes Debian's OSU 180 nm cells, and rewrites the table of ``docs/figures.md``.
+With any, it only prints it. Each build is cached, so it resumes after an interruption.
 """
 
 import argparse
 import logging
 import sys
-from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
-from _pages import DOCS, Rows, markdown, rewrite
+from _pages import DOCS, markdown, rewrite_row
 
-from fiberloom.api.build import CODES, UNITS, resolve_build
+from fiberloom.api.build import UNITS, resolve_build
 from fiberloom.api.errors import FiberloomError
 from fiberloom.api.synth import CellResult, synth
-from fiberloom.sweep.rows import GROUPS
 
-PAGE, BUILDS = DOCS / "costs.md", DOCS.parent / "build" / "silicon"
+FOLDER = DOCS.parent / "build" / "silicon"
 OSU = "usr/share/qflow/tech/osu018/osu018_stdcells.lib"
-PATTERNS = ("2:4", "4:8", "8:16", "16:32")
-PARTS = ("selector", "codec", "buffers")
-TOTALS = ("All logic", "Of dense", "RAM bits", "MHz")
-
-Measure = Callable[..., CellResult]
-"""Takes the settings of a build."""
+HEADER = ("Build", "Logic, µm²", "Of dense", "RAM bits", "MHz")
+BUILDS: dict[str, dict[str, Any]] = {
+    "dense-only": {"dense_only": True},
+    **{pattern: {"pattern": pattern} for pattern in ("2:4", "8:16", "16:32")},
+    "8:16, enumerative": {"metadata": "enumerative"},
+    **{f"8:16 with `{unit}`": {"units": [unit]} for unit in UNITS},
+}
 
 
 def osu_cells() -> Path:
@@ -35,35 +35,9 @@ def osu_cells() -> Path:
     return unpacked if unpacked.is_file() else Path("/", OSU)
 
 
-def against(result: CellResult, dense: CellResult) -> tuple[object, ...]:
-    """The cells under ``TOTALS``."""
+def row(name: str, result: CellResult, dense: CellResult) -> tuple[object, ...]:
     ratio = f"{result.area_um2 / dense.area_um2:.2f}×"
-    return round(result.area_um2), ratio, result.ram_bits, f"{result.fmax_mhz:.0f}"
-
-
-def parts(result: CellResult) -> list[int]:
-    """The area of each of ``PARTS``."""
-    areas = {name: block.area_um2 for name, block in result.blocks.items()}
-    return [round(sum(areas.get(name, 0) for name in GROUPS[part])) for part in PARTS]
-
-
-def patterns(measure: Measure) -> Rows:
-    yield "Pattern", "Code", *map(str.capitalize, PARTS), *TOTALS
-    dense = measure(dense_only=True)
-    yield "dense", "–", *parts(dense), *against(dense, dense)
-    for pattern in PATTERNS:
-        for code in CODES:
-            result = measure(pattern=pattern, metadata=code)
-            yield pattern, code, *parts(result), *against(result, dense)
-
-
-def units(measure: Measure) -> Rows:
-    yield "Unit", "Adds logic", "Adds RAM bits", *TOTALS
-    dense, plain = measure(dense_only=True), measure()
-    for unit in UNITS:
-        result = measure(units=[unit])
-        added = round(result.area_um2 - plain.area_um2), result.ram_bits - plain.ram_bits
-        yield f"`{unit}`", *added, *against(result, dense)
+    return name, round(result.area_um2), ratio, result.ram_bits, f"{result.fmax_mhz:.0f}"
 
 
 def main() -> None:
@@ -74,24 +48,19 @@ def main() -> None:
     args = parser.parse_args()
     logging.basicConfig(level=logging.INFO, format="(%(message)s)")
 
-    def measure(**settings: object) -> CellResult:
-        build = resolve_build(pes=args.pes, **settings)
-        folder = BUILDS / f"{build.config.hash:08x}"
-        return synth(build, folder, liberty=args.liberty or osu_cells(), dont_use=args.dont_use)
-
-    try:
-        blocks = {
-            "silicon-patterns": markdown(patterns(measure)),
-            "silicon-units": markdown(units(measure)),
-            "silicon-tools": f"The tools were {' and '.join(measure().tools.values())}.\n",
-        }
-    except FiberloomError as error:
-        raise SystemExit(str(error)) from error
-    for name, text in blocks.items():
-        if sys.argv[1:]:
-            print(text)
-        else:
-            rewrite(PAGE, name, text)
+    results: dict[str, CellResult] = {}
+    rows = []
+    for name, settings in BUILDS.items():
+        try:
+            build = resolve_build(pes=args.pes, **settings)
+            folder, liberty = FOLDER / f"{build.config.hash:08x}", args.liberty or osu_cells()
+            results[name] = synth(build, folder, liberty=liberty, dont_use=args.dont_use)
+        except FiberloomError as error:
+            raise SystemExit(str(error)) from error
+        rows.append(row(name, results[name], results["dense-only"]))
+        if not sys.argv[1:]:
+            rewrite_row(DOCS / "figures.md", "silicon", [HEADER, rows[-1]])
+    print(markdown([HEADER, *rows]))
 
 
 if __name__ == "__main__":

@@ -95,7 +95,7 @@ def add_sparsity_flags(parser: argparse.ArgumentParser, act_bits: int = 16) -> N
         "--method",
         metavar="A+B",
         help="how activations are ranked and their loss made up for, such as amber+var "
-        "(default act: by magnitude); docs/methods.md lists the words",
+        "(default act: by magnitude); docs/models.md lists the words",
     )
     add(
         "--calibration",

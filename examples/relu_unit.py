@@ -1,6 +1,6 @@
 """An optional unit from outside the package: a job that writes ``max(x, 0)`` for a run of bytes.
 
-``docs/extending.md`` walks through it. Run it with ``python examples/relu_unit.py``.
+``docs/architecture.md`` walks through it. Run it with ``python examples/relu_unit.py``.
 """
 
 from dataclasses import asdict, dataclass
