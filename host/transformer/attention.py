@@ -113,24 +113,16 @@ class Attention:
             y=tile.by_position(cache.peaks, FLOAT_BYTES),
             element_stride=positions * FLOAT_BYTES,
         )
+
+        def scaled(source: View, first: int) -> dict[str, Any]:
+            scales = {"row_scale": inverses.at(first * FLOAT_BYTES), "factor": span(CACHE_BITS)}
+            return {"rows": key_heads, "x": source.at(first * row), **scales}
+
+        self._store_keys(cache, scaled(turned, heads))
         value_bytes = self.layout.value_bytes
-        keys = tile.by_position(cache.keys, 1, row=size * positions)
         values = tile.by_position(cache.values, value_bytes, row=positions * value_bytes)
-        for source, first, target, stride in (
-            (turned, heads, keys, positions),
-            (projected, heads + key_heads, values, 1),
-        ):
-            tile.vector(
-                "cache",
-                size,
-                rows=key_heads,
-                x=source.at(first * row),
-                row_scale=inverses.at(first * FLOAT_BYTES),
-                factor=span(CACHE_BITS),
-                y=target,
-                y_format=YFormat.INT8,
-                element_stride=stride,
-            )
+        stored = {"y": values, "y_format": YFormat.INT8}
+        tile.vector("cache", size, **scaled(projected, heads + key_heads), **stored)
         return Queries(turned, peaks, inverses)
 
     def attend(self, cache: Cache, queries: Queries) -> tuple[View, View]:
@@ -178,10 +170,26 @@ class Attention:
         self.tile.vector("rope", count, x=x, y=angles)
         return angles
 
+    def _store_keys(self, cache: Cache, scaled: dict[str, Any]) -> None:
+        """Each dimension takes a burst. A tile's keys are transposed first, so they share it."""
+        tile, size, positions = self.tile, self.shape.head_size, self.layout.positions
+        keys, dimensions = tile.by_position(cache.keys, 1), self.shape.key_heads * size
+        if tile.tokens == 1:
+            stored = {"y": keys.rows(size * positions), "y_format": YFormat.INT8}
+            tile.vector("cache", size, **scaled, **stored, element_stride=positions)
+            return
+        run, transposed = tile.tokens * FLOAT_BYTES, tile.floats("keys", dimensions).buffer
+        by_token = View(transposed, row=size * run, token=FLOAT_BYTES)
+        tile.vector("cache", size, **scaled, y=by_token, element_stride=run)
+        stored = {"y": keys.rows(positions), "y_format": YFormat.INT8, "each_token": False}
+        tile.vector(
+            "cache", Index.LAST_TOKEN, rows=dimensions, x=View(transposed, row=run), **stored
+        )
+
     def _for_group(self, name: str, row_bytes: int, passes: int = 2) -> View:
         return self.tile.temporary(name, self.shape.group * row_bytes, passes).rows(row_bytes)
 
-    def _quantised(self, name: str, elements: int | None, room: int, **operands: Any) -> View:
+    def _quantised(self, name: str, elements: int | Index, room: int, **operands: Any) -> View:
         bits = self.config.act_bits
         ints = self._for_group(f"{name}.x", layout.x_stride(self.config, room))
         stored = {"y": ints, "y_format": sequence.INTEGERS[bits], "factor": span(bits)}
@@ -226,7 +234,7 @@ class Attention:
         found, inverses = (self._for_group(name, 2 * FLOAT_BYTES) for name in ("found", "inverses"))
         tile.vector(
             "softmax",
-            None,
+            Index.END,
             rows=group,
             x=sums,
             x_format=XFormat.SUMS,
@@ -240,7 +248,7 @@ class Attention:
         )
         tile.vector(
             "softmax",
-            None,
+            Index.END,
             rows=group,
             x=terms,
             bias=best.repeated,
@@ -255,7 +263,7 @@ class Attention:
         )
         inverting = {"offset": LEAST_PEAK, "function": Function.RECIPROCAL}
         tile.vector("softmax", 2 * group, x=found, y=inverses, **inverting)
-        ints = self._quantised("softmax", None, context, x=terms, row_scale=inverses)
+        ints = self._quantised("softmax", Index.END, context, x=terms, row_scale=inverses)
         return ints, found, inverses.at(FLOAT_BYTES)
 
     def _mask(self) -> dict[str, Any]:

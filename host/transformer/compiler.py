@@ -21,6 +21,7 @@ from ...spec.descriptor import DESCRIPTOR_BYTES
 from ...spec.indexing import Indices
 from ...spec.job import LinearJob
 from ...spec.memory import REFERENCE, Memory
+from ...spec.registers import TOKEN_SLOTS
 from ...spec.scratchpad import RESERVED, SCRATCHPAD_BASE
 from ...spec.vector import VectorJob
 from ..arena import ALIGNMENT, Arena
@@ -31,8 +32,8 @@ from .space import Placement, place
 from .steps import Step
 from .store import Store
 
-TILE = 8
-"""Tokens of a prompt that share one pass over the weights."""
+TILE = TOKEN_SLOTS
+"""Tokens of a prompt that one chain takes. As many as the lanes can hold share a pass over W."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -73,9 +73,10 @@ class Step:
             )
             return replace(job, x=x, outputs=end if "last_strip" in fields else job.outputs)
         changes: dict[str, Any] = {"tokens": tokens} if "last_token" in fields else {}
-        changes |= {"elements": end} if "last_element" in fields else {}
         for term in self.terms:
-            if (name := term.field.removesuffix("_address")) != term.field:
+            if term.field == "last_element":
+                changes["elements"] = indices[term.index] + 1
+            elif (name := term.field.removesuffix("_address")) != term.field:
                 array = getattr(job, name)
                 moved = array.address + indices[term.index] * term.stride
                 changes[name] = replace(array, address=moved)
@@ -115,12 +116,14 @@ class Tile:
         return View(buffer, offset, row, stride, moves=(self.position, stride))
 
     def vector(
-        self, name: str, elements: int | None, *, each_token: bool = True, **fields: Any
+        self, name: str, elements: int | Index, *, each_token: bool = True, **fields: Any
     ) -> None:
-        """Adds a vector job whose operands are views. None is an element for each position."""
+        """Adds a vector job whose operands are views. An ``Index`` is a row's last element."""
         views = {key: value for key, value in fields.items() if isinstance(value, View)}
         terms = [Term(f"{key}_address", *view.moves) for key, view in views.items() if view.moves]
-        terms += [Term("last_element", Index.END)] * (elements is None)
+        if isinstance(elements, Index):
+            terms.append(Term("last_element", elements))
+            elements = 1
         terms += [Term("last_token", Index.LAST_TOKEN)] * (each_token and self.tokens > 1)
 
         def make(at: Locate) -> VectorJob:
@@ -128,7 +131,7 @@ class Tile:
                 key: Array(at(view.buffer) + view.offset, view.row, view.token, view.per_row)
                 for key, view in views.items()
             }
-            return VectorJob(elements=elements or 1, **fields | arrays)
+            return VectorJob(elements=elements, **fields | arrays)
 
         self.steps.append(Step(name, self.block, make, tuple(terms)))
 
