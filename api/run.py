@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
 import numpy as np
 
-from ..base.errors import InputError
+from ..base.errors import CheckError, InputError
 from ..base.files import StrPath
 from ..base.outputs import check_outputs
 from ..golden.transformer.sequence import Sequence
@@ -237,7 +237,7 @@ def _offload_linear(
 
 
 def _offload_all(job: Offload, prompt: _Prompt, backend: str) -> _Made:
-    """The golden model runs beside the RTL too, but only to measure the density and the bits."""
+    """The golden model runs beside the RTL too, to check it and to measure density and bits."""
     from ..llm.generation import end_tokens
 
     if backend == "rtl":
@@ -248,11 +248,15 @@ def _offload_all(job: Offload, prompt: _Prompt, backend: str) -> _Made:
     with job.simulating(loaded) if backend == "rtl" else nullcontext() as session:
         log.info("reading the prompt's %d tokens", len(ids))
         for _ in range(prompt.tokens):
-            row, cost = golden.feed(ids), None
-            token = int(row.argmax())
+            expected = golden.feed(ids)
+            token, row, cost = int(expected.argmax()), expected, None
             if session:
                 candidates, counters = session.feed(ids)
                 token, row = int(candidates["index"][0]), session.logits()
+                if not np.array_equal(row, expected):
+                    raise CheckError(
+                        f"the RTL's logits for token {len(steps) + 1} are not the golden model's"
+                    )
                 cost, counted = _cost(counters, None), counted + counters
             steps.append(_step(job.checkpoint, prompt, steps, token, cost))
             rows.append(row)

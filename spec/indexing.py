@@ -52,7 +52,7 @@ PREFIX = {
     Field("last_token", 0x0C, 4, "So is a `last_token` past this."): range(4),
     Field("last_id", 0x10, 4, "An id past this, if a term uses it, is a `TOKEN` fault."): range(32),
 }
-"""The fields of a prefix, with the bits that may be set. The bytes after its terms are not read."""
+"""The fields of a prefix, with the bits that may be set. Only they and its terms are read."""
 
 TERMS_OFFSET = 0x18
 

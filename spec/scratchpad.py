@@ -1,8 +1,8 @@
 """Where the transformer unit's on-chip memory lies among the engine's addresses.
 
 Any operand of a linear or a vector job may lie in the scratchpad, and each lies wholly in it or
-wholly outside. The scratchpad keeps its contents from job to job, the host cannot reach it, and
-the address window does not apply to it.
+wholly outside. The arrays of a packed X count as one operand. The scratchpad keeps its contents
+from job to job, the host cannot reach it, and the address window does not apply to it.
 """
 
 from .config import Config

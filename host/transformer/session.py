@@ -12,6 +12,9 @@ from ..controller import Counters
 from ..driver import Driver
 from .compiler import CompiledModel
 
+_PATIENCE = 1 << 22
+"""Cycles between two looks at a chain's progress. A token takes millions, and needs no host."""
+
 
 class Session:
     """One sequence of tokens. After a fault it is as it was before the chain that had the fault."""
@@ -35,15 +38,15 @@ class Session:
             tokens, chain = ids[first : first + tile], "prefill"
             if first + tile >= len(ids):
                 chain = "decode" if len(tokens) == 1 else "prefill_last"
-            indices = Indices(self.position, tokens)
-            counters += self.driver.execute(self.linked.chains[chain], indices)
+            self.driver.controller.set_indices(Indices(self.position, tokens))
+            counters += self._run(chain)
             self.position += len(tokens)
         records = self.driver.read(self.compiled.variables.candidates)
         return np.frombuffer(records, CANDIDATE), counters
 
     def logits(self) -> np.ndarray:
         """All the float32 logits of the last :meth:`feed`."""
-        self.driver.execute(self.linked.chains["logits"])
+        self._run("logits")
         return np.frombuffer(self.driver.read(self.compiled.variables.logits), "<f4")
 
     def resume(self, golden: sequence.Sequence) -> None:
@@ -53,3 +56,8 @@ class Session:
             for buffer, data in zip(buffers, variables.cache_layout.pack(cache), strict=True):
                 self.driver.write(buffer, data)
         self.position = golden.position
+
+    def _run(self, name: str) -> Counters:
+        chain, controller = self.linked.chains[name], self.driver.controller
+        controller.start(chain.descriptor, chain.window)
+        return controller.finish(_PATIENCE)

@@ -2,11 +2,13 @@
 
 from contextlib import ExitStack
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 
 from fiberloom.api.build import Build
+from fiberloom.api.errors import CheckError
 from fiberloom.api.offload import Offload
 from fiberloom.api.run import run
 from fiberloom.golden.transformer.sequence import Sequence
@@ -15,7 +17,7 @@ from fiberloom.host.controller import FaultError
 from fiberloom.host.driver import Driver
 from fiberloom.host.transformer.session import Session
 from fiberloom.spec.indexing import Indices
-from fiberloom.spec.registers import Fault
+from fiberloom.spec.registers import REGISTERS, Fault
 from fiberloom.verif.devices import open_device
 from fiberloom.verif.signoff.builds import NAMED
 
@@ -80,9 +82,24 @@ def test_the_rtl_gives_the_golden_models_logits(start, chat_model, text, kind, s
 def test_a_long_cache_is_read_in_strips_from_a_slow_memory(start, chat_model):
     folder = chat_model(num_hidden_layers=1, max_position_embeddings=255)
     session, golden = start(folder, keep="dense", stall=0.3)
-    golden.feed(IDS[:235])
+    golden.feed(IDS[:229])
     session.resume(golden)
-    check(session, golden, 5, 1, 1, 13)
+    check(session, golden, 5, 1, 1, 19)
+
+
+def test_a_step_takes_one_start_and_moves_under_a_kilobyte(start, chat_model):
+    session, _ = start(chat_model(num_hidden_layers=1), keep="dense")
+    device = session.driver.device
+    names = "wait", "read_register", "write_register", "read_memory", "write_memory"
+    with ExitStack() as stack:
+        waits, reads, writes, fetches, stores = (
+            stack.enter_context(patch.object(device, name, wraps=getattr(device, name))).mock_calls
+            for name in names
+        )
+        session.feed([7])
+    commands = [call for call in writes if call.args[0] == REGISTERS["control"].offset]
+    assert (len(commands), len(waits), stores) == (1, 1, [])
+    assert 4 * len(reads + writes) + sum(call.args[1] for call in fetches) == 668
 
 
 def test_each_fault_ends_with_its_code_and_the_next_token_is_right(start, chat_model):
@@ -148,6 +165,14 @@ def test_run_chats_on_either_memory(need_sim, chat_model, text, memory):
     prompt, *later = rtl.as_dict()["steps"]
     assert all(0 < step[key] < prompt[key] for step in later for key in ("cycles", "bytes_read"))
     assert (rtl.saturations, rtl.bits) == (0, golden.bits)
+
+
+@pytest.mark.signoff
+def test_run_fails_if_the_rtl_and_the_golden_model_differ(need_sim, chat_model, monkeypatch):
+    need_sim("compiled")
+    monkeypatch.setattr(Session, "logits", lambda _: np.zeros(259, np.float32))
+    with pytest.raises(CheckError, match="token 1 are not the golden model's"):
+        run(chat_model(), prompt="a", offload="all", keep="dense", backend="rtl", build=BUILD)
 
 
 @pytest.mark.signoff
