@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from math import prod
 from typing import Any, Self
 
 import numpy as np
@@ -26,8 +27,7 @@ class Entries:
         for axis, (size, along) in enumerate(zip(shape, coordinates, strict=True)):
             if (outside := along[(along < 0) | (along >= size)]).size:
                 raise InputError(f"index {outside[0]} is outside axis {axis}, of size {size}")
-        if len(shape):
-            order = np.lexsort(coordinates[::-1])
+        if len(shape) and (order := _row_major_order(shape, coordinates)) is not None:
             coordinates, values = coordinates[:, order], values[order]
         starts = np.flatnonzero(run_starts(coordinates))
         if len(starts) < len(values):
@@ -95,6 +95,16 @@ def as_array(source: Any, name: str) -> np.ndarray:
     except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"{name} is not an array of numbers: {error}") from None
     return array.astype(np.float32) if array.dtype.name.startswith(("bfloat", "float8_")) else array
+
+
+def _row_major_order(shape: Sequence[int], coordinates: np.ndarray) -> np.ndarray | None:
+    """A stable order, or None if the entries are in it. One key sorts much faster than several."""
+    if prod(map(int, shape)) >= 1 << 63:
+        return np.lexsort(coordinates[::-1])
+    keys = coordinates[0]
+    for size, along in zip(shape[1:], coordinates[1:], strict=True):
+        keys = keys * int(size) + along
+    return None if np.all(keys[:-1] <= keys[1:]) else np.argsort(keys, kind="stable")
 
 
 def run_starts(keys: np.ndarray) -> np.ndarray:
