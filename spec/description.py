@@ -14,7 +14,7 @@ from ..base.versions import check_version
 from . import descriptor, registers
 from .config import Config
 from .indexing import structures_of
-from .kinds import operations_of
+from .kinds import kinds_of, operations_of
 from .names import check_name
 
 DESCRIPTION_FORMAT = "fiberloom-build"
@@ -52,6 +52,8 @@ class Description:
     name: str
     config: Config
     verilog_sha256: str
+    kinds: tuple[str, ...]
+    """The names of the kinds of job that the design runs."""
 
 
 def verilog_digest(verilog: str) -> str:
@@ -128,8 +130,16 @@ def read_description(path: Path) -> Description | None:
         config = Config(**data["config"])
         if data["hash"] != f"{config.hash:08x}":
             raise InputError("its config does not match its hash")
-        return Description(data["name"], config, data["verilog_sha256"])
+        kinds = tuple(kind.name for kind in kinds_of(config) if kind.structure in data)
+        return Description(data["name"], config, data["verilog_sha256"], kinds)
     except KeyError as error:
         raise InputError(f"{path} lacks the key {error}; {again}") from None
     except (TypeError, InputError, RecursionError) as error:
         raise InputError(f"{path} is damaged ({error}); {again}") from None
+
+
+def runs_kind(verilog: Path | None, kind: descriptor.JobKind) -> bool:
+    """False if the description beside ``verilog`` was written before its unit had this job."""
+    path = verilog and verilog.with_suffix(".json")
+    description = read_description(path) if path and path.is_file() else None
+    return description is None or kind.name in description.kinds
