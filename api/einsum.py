@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
-from itertools import chain
 from math import prod
 from os import PathLike
 from pathlib import Path
@@ -17,10 +16,12 @@ from ..base.files import StrPath
 from ..base.outputs import check_outputs
 from ..golden import einsum as golden
 from ..golden.formats.entries import Entries, as_array
-from ..host.controller import Counters
-from ..host.einsum.compiler import run_tiles
-from ..host.einsum.conform import Integers, conform, is_whole, to_integers, to_result
-from ..host.einsum.digits import compile_parts, join_parts
+from ..host.einsum.conform import Problem, conform, to_result
+from ..host.einsum.digits import PRECISIONS, Rounding, fits
+from ..host.einsum.evaluation import Evaluation, Runner
+from ..host.einsum.space import Source
+from ..host.einsum.stages import Hardware
+from ..host.einsum.steps import PlanStep
 from ..host.files.dense import check_real
 from ..host.files.sparse import (
     MAX_DENSE_RESULT,
@@ -29,14 +30,16 @@ from ..host.files.sparse import (
     read_operand,
     write_result,
 )
-from ..spec.expression import parse_expression
-from ..spec.memory import check_bus, peak_share
+from ..spec.description import runs_kind
+from ..spec.expression import Expression, from_sublists, parse_expression
+from ..spec.fused import FUSED
+from ..spec.memory import MEMORIES, REFERENCE, check_bus, peak_share
 from ..verif.devices import choose_simulator
 from ..verif.sim.conditions import REFERENCE_LATENCY, Conditions
 from .build import Build
 from .running import simulated_driver, with_advice
 
-__all__ = ["Contraction", "OperandReport", "einsum"]
+__all__ = ["Contraction", "OperandReport", "PlanStep", "einsum"]
 
 log = logging.getLogger(__name__)
 
@@ -47,8 +50,9 @@ class OperandReport:
     shape: tuple[int, ...]
     nonzeros: int
     exact: bool
-    """Its values are whole numbers. If not, the engine had ``round(values / scale)``."""
+    """Its values are whole numbers."""
     scale: float
+    """The step to which its largest value was first rounded. Smaller ones may have finer steps."""
     quantisation_error: float
     """The Frobenius norm of what rounding changed, over that of the operand."""
     vanished: int
@@ -68,17 +72,20 @@ class Contraction:
     operands: tuple[OperandReport, ...]
     shape: tuple[int, ...]
     nonzeros: int
+    plan: tuple[PlanStep, ...]
+    """The steps in their order, the host's among them."""
+    host_steps: int
     jobs: int
     tiles: int
     """Chains of jobs. The counts are their sums."""
     memory: str
     latency: int | None
     """Of the reference memory."""
-    host_additions: int
-    """Partial results that the host shifted and added, because their sum might pass 64 bits."""
     stall: float
     seed: int
     cycles: int
+    estimated_cycles: int
+    """What the planner expected. It alone comes from the cycle model."""
     macs: int
     bytes_read: int
     bytes_written: int
@@ -94,7 +101,7 @@ class Contraction:
 
 
 def einsum(
-    expression: str,
+    expression: Any,
     *operands: Any,
     build: Build | None = None,
     float_bits: int = 16,
@@ -109,9 +116,13 @@ def einsum(
     """Computes ``expression`` on the RTL and checks it: ``einsum("ij,j->i", a, x).y``.
 
     An operand is a numpy array, a scipy.sparse array or matrix, or a file. Whole numbers are exact.
-    Others are quantised to ``float_bits``, or to the build's width if that is larger or fixed.
+    Others keep about the precision of a float of ``float_bits``: 8, 16, 32 or 64. As in numpy,
+    each operand may instead be followed by a list that numbers its axes.
     A wrong result comes back with ``match`` false, and is not written to ``out``.
     """
+    if not isinstance(expression, str):
+        expression, listed = from_sublists([expression, *operands])
+        operands = tuple(listed)
     parsed = parse_expression(expression)
     vcd = None if waves is None else Path(waves)
     conditions = Conditions(memory=memory, latency=latency, stall=stall, seed=seed, waves=vcd)
@@ -119,52 +130,54 @@ def einsum(
     check_bus(memory, (build or Build()).config)
     check_outputs([out, waves], [*operands, *(build.files if build else ())])
     names = [str(o) if _is_file(o) else f"operand {i + 1}" for i, o in enumerate(operands)]
-    tensors = conform(parsed, list(map(_load, operands, names)), names)
-    sizes = dict(zip("".join(parsed.subscripts), chain(*(t.shape for t in tensors)), strict=True))
+    problem = conform(parsed, list(map(_load, operands, names)), names)
     if out is not None:
-        check_result_path(out, tuple(sizes[index] for index in parsed.output))
-    build = _wide_enough((build or Build()).with_units("algebra"), tensors, names, float_bits)
-    shifted, integers, scale = to_integers(parsed, tensors, build.config.weight_bits)
-    reports = tuple(map(_report, names, tensors, integers))
+        check_result_path(out, problem.shape)
+    build = _wide_enough((build or Build()).with_units("algebra"), problem, float_bits)
+    timing = replace(REFERENCE, latency=latency) if memory == "reference" else MEMORIES[memory]
+    mismatches: list[str] = []
 
-    parts = compile_parts(shifted, [operand.entries for operand in integers], build.config)
+    def check(chain: Expression, integers: Sequence[Entries], found: Entries) -> None:
+        if difference := _first_difference(found, golden.einsum(chain, integers)):
+            mismatches.append(f"in {chain}, {difference}")
+
+    hardware = Hardware(build.config, timing, runs_kind(build.verilog_path, FUSED))
+    if not hardware.fuses:
+        log.warning("this build is older than the fused job; generate it again to run faster")
+    evaluation = Evaluation(problem, hardware, float_bits, check)
+    runner = Runner(evaluation.work())
     simulator = choose_simulator(sim, verilog_only=build.verilog_path is not None, memory=memory)
     with simulated_driver(build, simulator, conditions) as driver:
-        runs = [run_tiles(driver, part.tiles) for part in parts]
-    differences = (
-        _first_difference(run.result, golden.einsum(part.expression, part.operands))
-        for part, run in zip(parts, runs, strict=True)
-    )
-    mismatch = next(filter(None, differences), None)
-    counters = sum((run.counters for run in runs), Counters())
+        found = runner.run(driver)
+    has_floats = any(tensor.values.dtype.kind == "f" for tensor in problem.given)
+    result, counters = to_result(found, bool(mismatches) or has_floats), runner.counters
 
-    result = to_result(
-        join_parts(parts, [run.result for run in runs]),
-        None if all(operand.exact for operand in integers) else scale,
-        may_be_float=bool(mismatch) or any(t.values.dtype.kind == "f" for t in tensors),
-    )
-    if out is not None and not mismatch:
+    if out is not None and not mismatches:
         write_result(out, result)
     sparse = len(result.shape) > 1 and any(
         _is_file(o) or scipy.sparse.issparse(o) for o in operands
     )
+    roundings = [evaluation.roundings.get(source, Rounding()) for source in problem.operands]
+    plan = evaluation.record.steps
     return Contraction(
-        match=not mismatch,
-        mismatch=mismatch and with_advice(mismatch, conditions),
+        match=not mismatches,
+        mismatch=with_advice(mismatches[0], conditions) if mismatches else None,
         simulator=simulator,
         build=build,
         expression=str(parsed),
-        operands=reports,
+        operands=tuple(map(_report, problem.operands, problem.given, roundings)),
         shape=result.shape,
         nonzeros=len(result.values),
-        jobs=sum(run.jobs for run in runs),
-        tiles=sum(run.tiles for run in runs),
+        plan=plan,
+        host_steps=sum(step.where == "host" for step in plan),
+        jobs=runner.jobs,
+        tiles=runner.tiles,
         memory=memory,
         latency=latency if memory == "reference" else None,
-        host_additions=sum(len(run.result.values) for run in runs) if len(runs) > 1 else 0,
         stall=stall,
         seed=seed,
         cycles=counters.cycles,
+        estimated_cycles=sum(step.estimated_cycles for step in plan),
         macs=counters.macs,
         bytes_read=counters.bytes_read,
         bytes_written=counters.bytes_written,
@@ -188,38 +201,36 @@ def _load(operand: Any, name: str) -> Operand:
     return Operand(Entries.of(array))
 
 
-def _wide_enough(
-    build: Build, tensors: Sequence[Entries], names: Sequence[str], float_bits: int
-) -> Build:
+def _wide_enough(build: Build, problem: Problem, float_bits: int) -> Build:
     """A 16-bit build, if some operand needs one. A generated design stays as it is."""
-    if float_bits not in (8, 16):
-        raise InputError(f"float_bits {float_bits}: must be 8 or 16")
-    for tensor, name in zip(tensors, names, strict=True):
-        if build.verilog_path or is_whole(tensor, build.config.weight_bits):
+    if float_bits not in PRECISIONS:
+        raise InputError(f"--float-bits {float_bits}: choose from {str(list(PRECISIONS))[1:-1]}")
+    for source in problem.operands:
+        if build.verilog_path or fits(source, build.config.weight_bits):
             continue
-        if build.config.weight_bits < (16 if is_whole(tensor) else float_bits):
-            log.info("widening to --act-bits 16 --weight-bits 16, which %s needs", name)
+        if build.config.weight_bits < (16 if source.whole else min(16, float_bits)):
+            log.info("widening to --act-bits 16 --weight-bits 16, which %s needs", source.name)
             return replace(build, config=replace(build.config, act_bits=16, weight_bits=16))
     return build
 
 
-def _report(name: str, tensor: Entries, integers: Integers) -> OperandReport:
-    if integers.vanished:
+def _report(source: Source, given: Entries, rounding: Rounding) -> OperandReport:
+    if rounding.vanished:
         log.warning(
-            "%s: %s of %s non-zeros vanish in quantisation, being at most %.3g in magnitude",
-            name,
-            f"{integers.vanished:,}",
-            f"{len(tensor.values):,}",
-            integers.scale / 2,
+            "%s: %s of %s non-zeros vanish beside the far larger values of their rows; "
+            "--float-bits 32 keeps them",
+            source.name,
+            f"{rounding.vanished:,}",
+            f"{len(source):,}",
         )
     return OperandReport(
-        name=name,
-        shape=tensor.shape,
-        nonzeros=len(tensor.values),
-        exact=integers.exact,
-        scale=integers.scale,
-        quantisation_error=integers.error,
-        vanished=integers.vanished,
+        name=source.name,
+        shape=given.shape,
+        nonzeros=len(given.values),
+        exact=source.whole,
+        scale=rounding.step,
+        quantisation_error=rounding.error,
+        vanished=rounding.vanished,
     )
 
 

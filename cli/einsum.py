@@ -23,17 +23,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=".mtx or .tns (compressed too), .npy, .npz or .safetensors",
     )
     add("--out", metavar="F", help="save the result as .mtx, .tns or .npy")
+    add(
+        "--float-bits",
+        type=int,
+        metavar="B",
+        help="be as precise as a float of 8, 16, 32 or 64 bits (default: --weight-bits, or 16)",
+    )
     add_simulator_flags(parser)
     add_build_flags(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     build = build_from(args)
+    usual_bits = build.config.weight_bits if args.weight_bits else 16
     result = einsum(
         args.expression,
         *args.operands,
         build=build,
-        float_bits=build.config.weight_bits if args.weight_bits else 16,
+        float_bits=usual_bits if args.float_bits is None else args.float_bits,
         sim=args.sim,
         memory=args.memory,
         latency=args.latency,
@@ -42,7 +49,7 @@ def run(args: argparse.Namespace) -> None:
         out=args.out,
         waves=args.waves,
     )
-    emit(args, result, _operands(result), _outcome(result), _counts(result))
+    emit(args, result, _operands(result), _plan(result), _outcome(result), _counts(result))
     if result.mismatch:
         raise CheckError(f"mismatch: {result.mismatch}")
 
@@ -61,6 +68,21 @@ def _operands(result: Contraction) -> str:
     return table(rows, ("operand", "shape", "non-zeros", "quantisation error", "vanished"))
 
 
+def _plan(result: Contraction) -> str:
+    rows = (
+        (
+            step.number,
+            step.where,
+            step.expression or "scalar",
+            ", ".join(step.operands),
+            step.action + f", {step.runs:,} times" * (step.runs > 1),
+            step.estimated_cycles or None,
+        )
+        for step in result.plan
+    )
+    return table(rows, ("step", "on", "expression", "of", "does", "estimated cycles"))
+
+
 def _outcome(result: Contraction) -> str:
     value = f"{_shape(result.shape)}, {result.nonzeros:,} non-zeros" if result.shape else result.y
     return table(
@@ -74,16 +96,15 @@ def _outcome(result: Contraction) -> str:
 
 
 def _counts(result: Contraction) -> str:
-    on_host = [("partial results that the host added (not timed)", result.host_additions)]
     return table(
         [
             ("jobs", result.jobs),
+            ("steps of the host (not timed)", result.host_steps),
             ("cycles", result.cycles),
             ("multiplies", result.macs),
             ("bytes read", result.bytes_read),
             ("bytes written", result.bytes_written),
             *share_rows(result.peak_share),
-            *(on_host if result.host_additions else []),
         ]
     )
 

@@ -1,7 +1,8 @@
-"""What a sparse tensor expression equals, in exact integers and without making anything dense."""
+"""What a sparse tensor expression equals, in exact integers. Sparse operands stay sparse."""
 
 from collections.abc import Sequence
 from itertools import combinations
+from math import prod
 
 import numpy as np
 import scipy.sparse
@@ -11,6 +12,9 @@ from .formats.entries import Entries, run_starts
 
 _Labelled = tuple[str, Entries]
 
+_BATCH = 1 << 20
+"""Values that are gathered from a dense operand at a time."""
+
 
 def einsum(expression: Expression, operands: Sequence[Entries]) -> Entries:
     """Matches ``numpy.einsum`` on each term of int64 operands, and adds the terms."""
@@ -18,13 +22,19 @@ def einsum(expression: Expression, operands: Sequence[Entries]) -> Entries:
     for term, factors in expression.deal(operands):
         part = _product(list(zip(term.factors, factors, strict=True)), expression.output)
         parts.append(part)
-        values.append((-part.values if term.negative else part.values) << term.shift)
+        values.append(-part.values if term.negative else part.values)
     coordinates = np.hstack([part.coordinates for part in parts])
     return Entries.collect(parts[0].shape, coordinates, np.concatenate(values))
 
 
 def _product(factors: list[_Labelled], output: str) -> Entries:
     """Contracts the pair with the fewest products until one tensor is left."""
+    for first in range(len(factors) * (len(factors) == 3)):
+        if found := _with_dense_rows(
+            factors[first], factors[:first] + factors[first + 1 :], output
+        ):
+            factors = [found]
+            break
     while len(factors) > 1:
         pairs = list(combinations(range(len(factors)), 2))
         first, second = min(pairs, key=lambda pair: _products(*(factors[i] for i in pair)))
@@ -33,6 +43,35 @@ def _product(factors: list[_Labelled], output: str) -> Entries:
     labels, entries = factors[0]
     shape = [entries.shape[labels.index(index)] for index in output]
     return Entries.collect(shape, _along(factors[0], output), entries.values)
+
+
+def _with_dense_rows(mask: _Labelled, others: list[_Labelled], output: str) -> _Labelled | None:
+    """The product, if each entry of ``mask`` picks one row from each of some dense operands.
+
+    A product of pairs would list an entry for every term.
+    """
+    along = "".join(index for index in others[0][0] if index not in mask[0])
+    for labels, entries in others:
+        same = {index for index in labels if index not in mask[0]} == set(along)
+        if not same or not 0 < prod(entries.shape) <= 4 * len(entries.values):
+            return None
+    sizes = dict(zip(others[0][0] + mask[0], others[0][1].shape + mask[1].shape, strict=True))
+    rows, kept = ("".join(i for i in own if i in output) for own in (mask[0], along))
+    points, point = _number(_along(mask, rows))
+    sums = np.zeros((points.shape[1], *(sizes[index] for index in kept)), np.int64)
+    tables = []
+    for labels, entries in others:
+        picked = "".join(index for index in labels if index not in along)
+        table = entries.to_numpy().transpose([labels.index(index) for index in picked + along])
+        tables.append((table[None], [np.zeros_like(point), *_along(mask, picked)]))
+    step = max(1, _BATCH // prod(sizes[index] for index in along))
+    for batch in (slice(first, first + step) for first in range(0, len(point), step)):
+        terms = prod(table[tuple(axis[batch] for axis in place)] for table, place in tables)
+        terms = np.sum(terms, tuple(n + 1 for n, index in enumerate(along) if index not in kept))
+        np.add.at(sums, point[batch], (terms.T * mask[1].values[batch]).T)
+    listed = Entries.of(sums)
+    coordinates = np.vstack([points[:, listed.coordinates[0]], listed.coordinates[1:]])
+    return rows + kept, Entries(tuple(sizes[i] for i in rows + kept), coordinates, listed.values)
 
 
 def _products(a: _Labelled, b: _Labelled) -> float:

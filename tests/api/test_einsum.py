@@ -1,3 +1,7 @@
+import json
+import re
+import shutil
+
 import numpy as np
 import pytest
 import scipy.io
@@ -10,6 +14,7 @@ from fiberloom.api.generate import generate
 from fiberloom.base.errors import InputError
 from fiberloom.golden.formats.entries import Entries
 from fiberloom.spec.config import Config
+from fiberloom.spec.fused import FUSED
 
 A = np.array([[1, 0, -2], [0, 0, 0], [0, 127, 3]])
 X = np.array([5, -128, 7])
@@ -42,6 +47,7 @@ def test_the_result_is_sparse_if_an_operand_is(need_sim):
     assert np.array_equal(einsum("ij+ij->ij", A, A.astype(float)).y, 2 * A)
     assert np.array_equal(einsum("ij+ij->ij", scipy.sparse.csc_matrix(A), A).y.toarray(), 2 * A)
     assert einsum("i,i->", X, X).y == X @ X
+    assert np.array_equal(einsum(A, [0, 1], X, [1]).y, A @ X)
 
 
 def test_a_mismatch_is_named_and_not_saved(cli, files, monkeypatch, need_sim):
@@ -56,10 +62,10 @@ def test_a_mismatch_is_named_and_not_saved(cli, files, monkeypatch, need_sim):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["ii->i", "a.mtx"], "diagonals"),
+        (["ij->ii", "a.mtx"], "repeats"),
         (["ij,j->i", "a.mtx"], "takes 2 operands"),
         (["ij,j->i", "a.mtx", "gone.npy"], "gone.npy"),
-        (["i,j,k->ijk", "x.npy", "x.npy", "x.npy"], "split it"),
+        (["ij,j->i", "a.mtx", "x.npy", "--float-bits", "12"], "8, 16, 32, 64"),
         (["ij,j->i", "a.mtx", "x.npy", "--out", "y.csv"], "must end in"),
         (["ij,j->i", "a.mtx", "x.npy", "--out", "x.npy"], "overwrite an input"),
         (["ij,j->i", "a.mtx", "x.npy", "--dense-only"], "--dense-only"),
@@ -86,6 +92,19 @@ def test_a_generated_design_is_never_widened_and_stays_exact(narrow, need_sim):
     assert result.y.tolist() == (A @ X * 300 * 70_001).tolist()
 
 
+def test_a_design_from_before_the_fused_job_gets_none(narrow, tmp_path, caplog, need_sim):
+    need_sim("compiled")
+    path = shutil.copytree(narrow.verilog_path.parent, tmp_path / "old") / "fiberloom.json"
+    description = json.loads(path.read_text())
+    del description[FUSED.structure]
+    path.write_text(json.dumps(description))
+    for build, jobs in ((narrow, 1), (resolve_build(build_dir=path.parent), 2)):
+        assert "generate it again" not in caplog.text
+        result = einsum("ij,ik,jk->ij", A, A, A, build=build)
+        assert (result.jobs, result.y.tolist()) == (jobs, (A * (A @ A.T)).tolist())
+    assert "generate it again" in caplog.text
+
+
 @pytest.mark.parametrize(
     ("text", "operands", "y"),
     [
@@ -105,14 +124,34 @@ def test_whole_numbers_are_exact_up_to_64_bits(text, operands, y, narrow, need_s
     assert all(operand.exact for operand in result.operands)
 
 
-def test_the_report_says_when_the_host_adds_partial_results(cli, narrow, tmp_path, need_sim):
+@pytest.mark.parametrize(
+    ("text", "operands", "on_host"),
+    [
+        ("ij,jk,k->i", (A, A, X), []),
+        ("i-ij,j->i", (X, A, X), []),
+        ("ii,i->", (A, X), ["take the diagonal"]),
+        ("i,j,k->ijk", (A[0], A[0], X), ["read back and lay out again"]),
+        ("ij,j->i", (A // 100, X / 2), ["scale and round to 8-bit digits"]),
+        ("i,i->", (X << 8 | 1, X), ["cut to 8-bit digits", "line up the partial results"]),
+    ],
+)
+def test_the_plan_names_the_steps_of_the_host(text, operands, on_host, narrow, need_sim):
     need_sim("compiled")
-    assert einsum("i,i->", [100_001, 50], [1, 1000], build=narrow).host_additions == 0
-    np.save(a := tmp_path / "a.npy", [2**62 + 1, 3, 2**63 - 1])
-    np.save(b := tmp_path / "b.npy", [1, 2**60, -1])
-    assert einsum("i,i->", a, b, build=narrow).host_additions > 1
-    said = cli("einsum", "i,i->", a, b, "--build", narrow.verilog_path.parent).out
-    assert "partial results that the host added" in said
+    result = einsum(text, *operands, build=narrow)
+    assert [step.action for step in result.plan if step.where == "host"] == on_host
+    assert (result.match, result.host_steps) == (True, len(on_host))
+
+
+def test_the_command_prints_the_plan(cli, files, need_sim):
+    need_sim("compiled")
+    arguments = "einsum", "i-ij,j->i", "x.npy", "a.mtx", "x.npy"
+    assert re.search(r"2 +engine +i-i->i +x.npy, step 1 +add +\d+\n", cli(*arguments).out)
+    report = cli(*arguments, "--json").json
+    assert [step["operands"] for step in report["plan"]] == [
+        ["a.mtx", "x.npy"],
+        ["x.npy", "step 1"],
+    ]
+    assert report["estimated_cycles"] == pytest.approx(report["cycles"], rel=0.25)
 
 
 def test_the_engine_multiplies_every_digit(narrow, need_sim):
@@ -133,7 +172,7 @@ def test_a_float_result_keeps_its_whole_range(text, operands, y, narrow, need_si
     need_sim("compiled")
     result = einsum(text, *operands, build=narrow)
     assert result.y.dtype == np.float64
-    assert result.y == pytest.approx(y, rel=1 / 127, abs=0)
+    assert result.y == pytest.approx(y, rel=3 / 2**11, abs=0)
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,11 @@ from fiberloom.golden import einsum as golden
 from fiberloom.golden.formats.entries import Entries
 from fiberloom.host.controller import FaultError
 from fiberloom.host.driver import Driver
-from fiberloom.host.einsum.compiler import compile_einsum, run_tiles
+from fiberloom.host.einsum.compiler import compile_einsum
+from fiberloom.host.einsum.conform import conform
+from fiberloom.host.einsum.evaluation import Evaluation, Runner
+from fiberloom.host.einsum.stages import Hardware
+from fiberloom.host.files.sparse import Operand
 from fiberloom.host.program import Program
 from fiberloom.spec import algebra
 from fiberloom.spec.algebra import Combine, workspace_cells
@@ -86,12 +90,14 @@ def sparse(rng, shape, count):
     return scipy.sparse.coo_array((values(rng, count), places), shape=shape)
 
 
-def run(driver, text, *operands):
-    tiles = compile_einsum(parse_expression(text), list(map(Entries.of, operands)), driver.config)
-    return run_tiles(driver, tiles)
+def run(driver, text, *operands, fuses=False):
+    given = [Operand(Entries.of(operand)) for operand in operands]
+    problem = conform(parse_expression(text), given, [""] * len(given))
+    runner = Runner(Evaluation(problem, Hardware(driver.config, fuses=fuses)).work())
+    return SimpleNamespace(result=runner.run(driver), **vars(runner))
 
 
-def check(driver, text, *operands):
+def check(driver, text, *operands, fuses=False):
     """The engine and the golden model must both equal numpy."""
     expression = parse_expression(text)
     dense = [o.toarray() if scipy.sparse.issparse(o) else o for o in operands]
@@ -99,7 +105,7 @@ def check(driver, text, *operands):
         (-1) ** term.negative * np.einsum(f"{','.join(term.factors)}->{expression.output}", *own)
         for term, own in expression.deal(dense)
     )
-    outcome = run(driver, text, *operands)
+    outcome = run(driver, text, *operands, fuses=fuses)
     for result in (outcome.result, golden.einsum(expression, list(map(Entries.of, operands)))):
         np.testing.assert_array_equal(result.to_numpy(), expected, err_msg=text)
     return outcome
@@ -129,7 +135,7 @@ def test_a_cramped_build_tiles_wide_results_and_splits_long_sums(driver_on):
     assert check(driver, "ik,kj->ij", np.full((2, 130), -32768), np.full((130, 2), -32768)).jobs > 1
 
 
-def test_the_build_widens_for_large_integers_and_for_floats(caplog, need_sim):
+def test_the_build_widens_for_large_integers_and_for_floats(need_sim):
     need_sim("verilator")
     a, x = np.array([[1, 0, -2], [0, 0, 0], [0, 127, 3]]), np.array([5, -128, 7])
     narrow = Build(replace(CRAMPED, act_bits=8, weight_bits=8))
@@ -140,9 +146,8 @@ def test_the_build_widens_for_large_integers_and_for_floats(caplog, need_sim):
     v = np.array([0.25, 1e-9, -0.7])
     result = einsum("i-ij,j->i", x, a, v, **options)
     assert result.y == pytest.approx(x - a @ v, abs=1e-4)
-    assert [(o.exact, o.vanished) for o in result.operands] == [(True, 0), (True, 0), (False, 1)]
+    assert [(o.exact, o.vanished) for o in result.operands] == [(True, 0), (True, 0), (False, 0)]
     assert 0 < result.operands[2].quantisation_error < 1e-4
-    assert "operand 3: 1 of 3 non-zeros vanish" in caplog.text
 
 
 def test_results_that_cancel_leave_no_entries(driver_on):
@@ -216,7 +221,7 @@ def test_cycles_stay_within_their_limits(driver_on, shape, count):
         (count * rank, "ijk,kr->ijr", t, right[:4]),
         (count * rank, "ijk,jr,kr->ir", t, right[: columns // 4], right[:4]),
     ]:
-        outcome = check(driver, text, *operands)
+        outcome = check(driver, text, *operands, fuses=True)
         nonzeros = sum(len(Entries.of(o).values) for o in [*operands, outcome.result])
         assert outcome.counters.cycles <= 4 * (products + nonzeros + rows) + 2000, text
 

@@ -85,7 +85,7 @@ def _compiled(
             for indices in expression.subscripts
         ]
         try:
-            tiles = list(compile_einsum(expression, operands, config))
+            tiles = compile_einsum(expression, operands, config)
         except InputError:
             continue
         if len(tiles) <= 8:

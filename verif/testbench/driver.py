@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, fields
+from dataclasses import astuple, dataclass, fields
 from math import prod
 from typing import Any, cast
 
@@ -16,8 +16,10 @@ from ...host.arena import Arena
 from ...host.controller import Counters
 from ...host.device import Device
 from ...host.driver import Compressed, Run
-from ...host.einsum.compiler import compile_einsum
-from ...host.einsum.conform import conform, is_whole, to_result
+from ...host.einsum.conform import Problem, conform, to_result
+from ...host.einsum.digits import fits
+from ...host.einsum.evaluation import Evaluation
+from ...host.einsum.stages import Hardware
 from ...host.files.sparse import MAX_DENSE_RESULT, Operand
 from ...host.jobs import add_activations, add_compression, add_layer
 from ...host.program import Buffer, Linked, Program
@@ -25,7 +27,9 @@ from ...host.weights import Matrix, Use, Weights, add_weights, choose_format
 from ...hw.export.design import Design
 from ...spec.config import Config
 from ...spec.corrections import Corrections
-from ...spec.expression import Expression, parse_expression
+from ...spec.description import runs_kind
+from ...spec.expression import parse_expression
+from ...spec.fused import FUSED
 from ...spec.graded import Grading
 from ...spec.keep import Keep
 from ...spec.requantise import Requantise
@@ -80,6 +84,8 @@ class AsyncDriver:
         max_cycles: int = 10_000_000,
     ) -> None:
         self.config = config = build if isinstance(build, Config) else build.config
+        verilog = None if isinstance(build, Config) else build.verilog_path
+        self._hardware = Hardware(config, fuses=runs_kind(verilog, FUSED))
         port = memory if isinstance(memory, str) else None
         if port is None and None in (memory_base, memory_bytes):
             raise InputError("a memory of your own needs memory_base and memory_bytes")
@@ -159,20 +165,22 @@ class AsyncDriver:
 
     async def einsum(self, expression: str, *operands: Any) -> Contracted:
         """Runs an expression on numpy or scipy.sparse arrays of integers as wide as a weight."""
-        parsed, tensors, shape = integer_operands(expression, operands, self.config)
-        y, total = np.zeros(shape, np.int64), Counters()
-        for tile in compile_einsum(parsed, tensors, self.config):
+        problem = integer_problem(expression, operands, self.config)
+        work, total = Evaluation(problem, self._hardware).work(), Counters()
+        tile = next(work)
+        while True:
             async with self._executed(tile.program(self.config)) as (linked, counters):
                 last = linked.jobs[-1]
                 written = {
                     address: await self._read(buffer)
                     for buffer, address in linked.addresses.items()
-                    if buffer.size and address in (last.result.segments, last.result.entries)
+                    if buffer.size and address in astuple(last.result)
                 }
-            part = tile.result(cast(Device, _Copy(written)), last)
-            y += to_result(part, None, may_be_float=False).to_numpy()
             total += counters
-        return Contracted(y, total)
+            try:
+                tile = work.send(tile.result(cast(Device, _Copy(written)), last))
+            except StopIteration as end:
+                return Contracted(to_result(end.value.entries, False).to_numpy(), total)
 
     async def run(self, program: Program, *results: Buffer) -> tuple[Counters, list[bytes]]:
         """Runs ``program`` once, reads the buffers ``results``, and frees its memory."""
@@ -210,23 +218,17 @@ class _Copy:
         return self.buffers[address][:size] if size else b""
 
 
-def integer_operands(
-    expression: str, operands: Sequence[Any], config: Config
-) -> tuple[Expression, list[Entries], tuple[int, ...]]:
-    """Checks an expression's operands against the build. Also gives the shape of its result."""
+def integer_problem(expression: str, operands: Sequence[Any], config: Config) -> Problem:
+    """Checks an expression's operands against the build."""
     if not config.has_algebra:
         raise InputError("this build has no algebra unit: add --with algebra")
     parsed, names = parse_expression(expression), [f"operand {i + 1}" for i in range(len(operands))]
-    tensors = conform(parsed, [Operand(Entries.of(operand)) for operand in operands], names)
-    sizes: dict[str, int] = {}
-    for name, tensor, indices in zip(names, tensors, parsed.subscripts, strict=True):
-        if not is_whole(tensor, config.weight_bits):
-            raise InputError(f"{name} must hold whole numbers that fit {config.weight_bits} bits")
-        sizes |= zip(indices, tensor.shape, strict=True)
-    shape = tuple(sizes[index] for index in parsed.output)
-    if prod(shape) > MAX_DENSE_RESULT:
-        raise InputError(
-            f"the result has {prod(shape):,} elements; the limit is {MAX_DENSE_RESULT:,}"
-        )
-    integers = [Entries(t.shape, t.coordinates, t.values.astype(np.int64)) for t in tensors]
-    return parsed, integers, shape
+    problem = conform(parsed, [Operand(Entries.of(operand)) for operand in operands], names)
+    for source in problem.operands:
+        if not fits(source, config.weight_bits):
+            raise InputError(
+                f"{source.name} must hold whole numbers that fit {config.weight_bits} bits"
+            )
+    if (size := prod(problem.shape)) > MAX_DENSE_RESULT:
+        raise InputError(f"the result has {size:,} elements; the limit is {MAX_DENSE_RESULT:,}")
+    return problem

@@ -17,7 +17,7 @@ from ...spec.corrections import Corrections
 from ...spec.graded import Grading
 from ...spec.keep import Keep
 from ...spec.requantise import Requantise
-from .driver import AsyncDriver, Contracted, integer_operands
+from .driver import AsyncDriver, Contracted, integer_problem
 from .runtime.checks import check_equal
 
 
@@ -80,7 +80,8 @@ class Scoreboard:
 
     async def einsum(self, expression: str, *operands: Any) -> Contracted:
         found = await self._driver.einsum(expression, *operands)
-        parsed, tensors, _ = integer_operands(expression, operands, self._config)
+        problem = integer_problem(expression, operands, self._config)
+        parsed, tensors = problem.expression, [source.entries for source in problem.operands]
         self._check(str(parsed), found.y, einsum(parsed, tensors).to_numpy(), *parsed.output)
         return found
 
