@@ -1,194 +1,168 @@
-"""Cycles and bytes of each sparse kernel on real matrices, beside scipy's time on this machine.
+"""Measures the sparse kernels through ``einsum``, beside scipy's time on this machine.
 
-    python bench/algebra.py [DATA] [--mhz F]
+    python bench/algebra.py DATA
 
-DATA or a folder in it holds ``.mtx`` and order-3 ``.tns`` files. Their non-zeros are replaced by
-non-zero 8-bit integers. One large random matrix runs with or without them. Prints the tables of
-``docs/algebra-figures.md``, and with DATA rewrites them. Exits with 1 if a result differs from
-scipy's or a kernel passes its limit.
+DATA or a folder in it holds ``.mtx`` and order-3 ``.tns`` files. Each runs with 8-bit integers in
+place of its values, and again with its own values and float factors. Rewrites the figures of
+``docs/algebra.md`` and ``docs/data/algebra.csv``. Exits with 1 if a result differs from scipy's by
+more than the manual allows, or a kernel on integers passes its limit of cycles.
 """
 
 import argparse
-import json
-import os
-import subprocess
+import logging
 import sys
+import time
 import timeit
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+import tracemalloc
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import scipy.sparse
-from _pages import DOCS, markdown, rewrite
+from _algebra_page import Figures, Growth, Measured, write
+from _kernels import LARGE, Draw, Kernel, dense, kernels
 
 from fiberloom.api.einsum import einsum
+from fiberloom.api.simulate import simulate
 from fiberloom.base.errors import InputError
-from fiberloom.base.scratch import scratch_folder
-from fiberloom.host.files.sparse import read_operand
+from fiberloom.golden.formats.entries import Entries
+from fiberloom.host.einsum.conform import conform
+from fiberloom.host.einsum.digits import PRECISIONS
+from fiberloom.host.einsum.evaluation import Evaluation
+from fiberloom.host.einsum.stages import Hardware
+from fiberloom.host.files.sparse import Operand, read_operand
+from fiberloom.spec.config import Config
+from fiberloom.spec.expression import parse_expression
 
-RANK = 16
-"""Columns of the dense factors."""
-
-LARGE_SIZE, LARGE_NONZEROS, LARGE_CYCLES, LARGE_BYTES = 100_000, 1_000_000, 3_000_000, 2 * 10**9
-
-rng = np.random.default_rng(0)
-
-Measured = tuple[list[Any], bool]
-"""A row of the table, and whether it is exact and within its limit."""
-
-
-@dataclass(frozen=True)
-class Kernel:
-    name: str
-    expression: str
-    operands: tuple[Any, ...]
-    reference: Callable[[], Any]
-    products: int = 0
-    fixed_limit: int | None = None
-
-    def limit(self, result_nonzeros: int) -> int:
-        """Counts only the first operand's fibers, and only those that hold something."""
-        if self.fixed_limit:
-            return self.fixed_limit
-        lists = [scipy.sparse.coo_array(operand) for operand in self.operands]
-        fibers = np.unique(np.array(lists[0].coords)[:-1], axis=1).shape[1]
-        return 4 * (self.products + sum(a.nnz for a in lists) + result_nonzeros + fibers) + 2000
+GROWTH_NONZEROS, GROWTH_A_ROW = (100_000, 1_000_000), 20
+MOST_FLOAT_ERROR, MOST_LINEAR_SHARE = 3 * 2.0 ** -PRECISIONS[16], 1.5
 
 
-def integers(*shape: int) -> np.ndarray:
-    return rng.integers(1, 128, shape) * rng.choice([-1, 1], shape)
+def measure(name: str, entries: Entries, floats: bool, memory: str) -> Iterator[Measured]:
+    magnitudes = kernels(entries, Draw(floats, signed=False))
+    for kernel, unsigned in zip(kernels(entries, Draw(floats)), magnitudes, strict=True):
+        result = einsum(kernel.expression, *kernel.operands, memory=memory)
+        if not result.match:
+            raise SystemExit(f"{kernel.name} on {name}: {result.mismatch}")
+        difference = abs(dense(result.y - kernel.reference(*kernel.operands)))
+        scale = dense(unsigned.reference(*unsigned.operands))
+        yield Measured(
+            kernel=kernel.name,
+            operand=name,
+            nonzeros=len(entries.values),
+            products=kernel.products,
+            cycles=result.cycles,
+            estimated_cycles=result.estimated_cycles,
+            limit=kernel.limit(result.nonzeros),
+            jobs=result.jobs,
+            bytes_written=result.bytes_written,
+            error=float(np.max(difference / np.where(scale, scale, 1))),
+            scipy_seconds=scipy_seconds(kernel),
+        )
 
 
-def with_pattern(coordinates: np.ndarray, shape: tuple[int, ...]) -> Any:
-    values = integers(coordinates.shape[1])
-    array = scipy.sparse.coo_array((values, tuple(coordinates)), shape=shape)
-    return array.tocsr() if len(shape) == 2 else array
+def scipy_seconds(kernel: Kernel) -> float:
+    """The least CPU time of a call, so that other work on the machine does not count."""
+    timer = timeit.Timer(lambda: kernel.reference(*kernel.operands), timer=time.process_time)
+    return min(timer.repeat(repeat=20, number=1))
 
 
-def shifted(array: Any, places: int) -> Any:
-    """A second operand: the same pattern, moved round the last axis."""
-    coordinates = np.array(array.tocoo().coords)
-    coordinates[-1] = (coordinates[-1] + places) % array.shape[-1]
-    return with_pattern(coordinates, array.shape)
+def skipping() -> tuple[int, int, int]:
+    draw, counts = Draw(floats=False), (100, 100_000)
+    vectors = [draw.pattern((1_000_000,), count) for count in counts]
+    return *counts, einsum("i,i->", *vectors).cycles
 
 
-def matrix_kernels(a: Any) -> Iterator[Kernel]:
-    (rows, columns), b, c, transposed = a.shape, shifted(a, 1), shifted(a, 2), a.T.tocsr()
-    x, y = integers(columns), integers(rows)
-    left, right, listed = integers(rows, RANK), integers(columns, RANK), a.tocoo()
-    spmv, elementwise = 2 * (a.nnz + rows + columns) + 500, 2 * (a.nnz + b.nnz + rows) + 500
-    pairs = int(np.sum(np.diff(transposed.indptr).astype(np.int64) ** 2))
-
-    def sddmm() -> Any:
-        dots = np.einsum("nk,nk->n", left[listed.row], right[listed.col])
-        return scipy.sparse.coo_array((listed.data * dots, listed.coords), shape=a.shape)
-
-    yield Kernel("SpMV", "ij,j->i", (a, x), lambda: a @ x, fixed_limit=spmv)
-    yield Kernel("SpMV, transposed", "ij,i->j", (a, y), lambda: y @ a, fixed_limit=spmv)
-    yield Kernel("multiply", "ij,ij->ij", (a, b), lambda: a * b, fixed_limit=elementwise)
-    yield Kernel("add", "ij+ij->ij", (a, b), lambda: a + b, fixed_limit=elementwise)
-    yield Kernel("add three", "ij+ij+ij->ij", (a, b, c), lambda: a + b + c)
-    yield Kernel("residual", "i-ij,j->i", (y, a, x), lambda: y - a @ x, a.nnz)
-    yield Kernel("inner product", "ij,ij->", (a, b), lambda: (a * b).sum(), (a * b).nnz)
-    yield Kernel("SpMM", "ik,kj->ij", (a, right), lambda: a @ right, a.nnz * RANK)
-    yield Kernel("SpGEMM", "ik,kj->ij", (a, transposed), lambda: a @ transposed, pairs)
-    yield Kernel("SDDMM", "ij,ik,jk->ij", (a, left, right), sddmm, a.nnz * RANK)
+def linear_share() -> float:
+    draw, (tokens, inputs, outputs) = Draw(floats=False), (16, 4096, 256)
+    x = draw.pattern((tokens, inputs), tokens * inputs // 100).to_numpy()
+    result = simulate(x, draw.dense(outputs, inputs), keep="dense", storage="compressed")
+    return result.cycles / (np.count_nonzero(x) * outputs / 16 + tokens * outputs)
 
 
-def tensor_kernels(t: Any) -> Iterator[Kernel]:
-    """scipy gets the tensor as a CSR matrix with a row for each (i, j)."""
-    (first, second, third), u = t.shape, shifted(t, 1)
-    flat, other = (array.reshape((first * second, third)).tocsr() for array in (t, u))
-    v, c, d = integers(third), integers(second, RANK), integers(third, RANK)
-
-    def ttm() -> np.ndarray:
-        return (flat @ d).reshape(first, second, RANK)
-
-    matches = (flat * other).nnz
-    yield Kernel("inner product", "ijk,ijk->", (t, u), lambda: (flat * other).sum(), matches)
-    yield Kernel("TTV", "ijk,k->ij", (t, v), lambda: (flat @ v).reshape(first, second), t.nnz)
-    yield Kernel("TTM", "ijk,kr->ijr", (t, d), ttm, t.nnz * RANK)
-    yield Kernel("MTTKRP", "ijk,jr,kr->ir", (t, c, d), lambda: (ttm() * c).sum(1), t.nnz * RANK)
-
-
-def dense(array: Any) -> np.ndarray:
-    return array.toarray() if scipy.sparse.issparse(array) else np.asarray(array)
-
-
-def row(name: str, kernel: Kernel, counts: dict[str, Any], y: Any, mhz: float) -> Measured:
-    limit = kernel.limit(counts["nonzeros"])
-    seconds = min(timeit.repeat(kernel.reference, number=1, repeat=30))
-    exact = counts["match"] and np.array_equal(dense(y), dense(kernel.reference()))
-    figures = [counts["cycles"], counts["bytes_read"], counts["bytes_written"]]
-    cells = [kernel.name, name, *map(int, figures)]
-    cells += [f"{counts['cycles'] / mhz:,.1f}", f"{seconds * 1e6:,.1f}"]
-    if not exact:
-        print(f"{kernel.name} on {name} differs from scipy", file=sys.stderr)
-    return cells, exact and counts["cycles"] <= limit
+def growth() -> list[Growth]:
+    """From the operands to a linked program, on random matrices. Nothing is simulated."""
+    costs: dict[str, list[tuple[float, int]]] = {}
+    for count in GROWTH_NONZEROS:
+        draw, size = Draw(floats=False), count // GROWTH_A_ROW
+        a, factor = draw.pattern((size, size), count), draw.dense(size, 64)
+        for name, text, *operands in [
+            ("SpMV", "ij,j->i", a, factor[:, 0]),
+            ("add", "ij+ji->ij", a, a),
+            ("SpMM", "ik,kj->ij", a, factor),
+            ("SDDMM", "ij,ik,jk->ij", a, factor, factor),
+            ("triangles", "ij,jk,ik->", a, a, a),
+        ]:
+            costs.setdefault(name, []).append(compile_cost(text, operands))
+    return [
+        Growth(
+            kernel=name,
+            nonzeros=GROWTH_NONZEROS,
+            seconds=[seconds for seconds, _ in found],
+            peak_bytes=[peak for _, peak in found],
+        )
+        for name, found in costs.items()
+    ]
 
 
-def large_spmv(mhz: float) -> tuple[Measured, int]:
-    """Runs the command line in a process of its own, to measure its peak memory."""
-    places = rng.choice(LARGE_SIZE**2, LARGE_NONZEROS, replace=False)
-    a = with_pattern(np.array(np.divmod(places, LARGE_SIZE)), (LARGE_SIZE, LARGE_SIZE))
-    x = integers(LARGE_SIZE)
-    with scratch_folder() as folder:
-        scipy.sparse.save_npz(Path(folder, "a.npz"), a)
-        np.save(Path(folder, "x.npy"), x)
-        arguments = ["einsum", "ij,j->i", "a.npz", "x.npy", "--out", "y.npy", "--json"]
-        with open(Path(folder, "counts.json"), "w+") as counts_file:
-            command = [sys.executable, "-m", "fiberloom.cli", *arguments]
-            child = subprocess.Popen(command, cwd=folder, stdout=counts_file)
-            peak = os.wait4(child.pid, 0)[2].ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-            counts_file.seek(0)
-            counts, y = json.load(counts_file), np.load(Path(folder, "y.npy"))
-    kernel = Kernel("SpMV", "ij,j->i", (a, x), lambda: a @ x, fixed_limit=LARGE_CYCLES)
-    line, passed = row("random", kernel, counts, y, mhz)
-    return (line, passed and peak <= LARGE_BYTES), peak
+def compile_cost(text: str, operands: list[Any]) -> tuple[float, int]:
+    """CPU seconds, and the peak of the memory that was allocated."""
+    config, start = Config(units=("algebra",)), time.process_time()
+    tracemalloc.start()
+    given = [Operand(Entries.of(operand)) for operand in operands]
+    problem = conform(parse_expression(text), given, [""] * len(given))
+    next(Evaluation(problem, Hardware(config)).work()).program(config).link(0)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return time.process_time() - start, peak
+
+
+def faults(figures: Figures) -> Iterator[str]:
+    for rows, most_error in ((figures.integers, 0), (figures.floats, MOST_FLOAT_ERROR)):
+        for row in rows:
+            subject = f"{row.kernel} on {row.operand}" + ", with floats," * bool(most_error)
+            if row.error > most_error:
+                yield f"{subject} differs from scipy by {row.error:.2g}"
+            if row.cycles > row.limit and not most_error:
+                yield f"{subject} takes {row.cycles:,} cycles, and its limit is {row.limit:,.0f}"
+            if row.kernel == "triangles" and not most_error and row.jobs > 1:
+                yield f"{subject} writes an intermediate"
+    if figures.linear_share > MOST_LINEAR_SHARE:
+        yield f"the linear layer takes {figures.linear_share:.2f} times what its work needs"
+
+
+def measure_all(operands: dict[str, Entries]) -> Figures:
+    def every(floats: bool, memory: str = "reference", least: int = 0) -> list[Measured]:
+        chosen = {name: own for name, own in operands.items() if len(own.values) >= least}
+        return [row for item in chosen.items() for row in measure(*item, floats, memory)]
+
+    return Figures(
+        integers=every(floats=False),
+        floats=every(floats=True),
+        on_ddr3=every(floats=False, memory="ddr3", least=LARGE),
+        skip=skipping(),
+        linear_share=linear_share(),
+        growth=growth(),
+    )
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description="Measures the sparse kernels.")
-    parser.add_argument("data", type=Path, nargs="?", metavar="DATA", help="of .mtx and .tns files")
-    parser.add_argument("--mhz", type=float, default=100, help="clock of the projected times")
-    args = parser.parse_args()
-
-    paths = sorted([*args.data.rglob("*.mtx"), *args.data.rglob("*.tns")]) if args.data else []
-    if args.data and not paths:
-        parser.error(f"{args.data} has no .mtx or .tns file")
-
-    rows: dict[str, list[Measured]] = {}
-    operands: list[Any] = [("Operand", "Shape", "Non-zeros")]
-    for path in paths:
+    parser.add_argument("data", type=Path, metavar="DATA", help="of .mtx and .tns files")
+    data, operands = parser.parse_args().data, {}
+    for path in sorted([*data.rglob("*.mtx"), *data.rglob("*.tns")]):
         try:
-            entries = read_operand(path).entries
+            operands[path.stem] = read_operand(path).entries
         except InputError as error:
             print(f"left out {error}", file=sys.stderr)
-            continue
-        array = with_pattern(entries.coordinates, entries.shape)
-        operands.append((path.stem, " × ".join(f"{n:,}" for n in array.shape), int(array.nnz)))
-        for kernel in (matrix_kernels if array.ndim == 2 else tensor_kernels)(array):
-            result = einsum(kernel.expression, *kernel.operands)
-            measured = row(path.stem, kernel, result.as_dict(), result.y, args.mhz)
-            rows.setdefault(kernel.name, []).append(measured)
-    measured, peak = large_spmv(args.mhz)
-    rows.setdefault("SpMV", []).append(measured)
-    operands.append(("random", f"{LARGE_SIZE:,} × {LARGE_SIZE:,}", LARGE_NONZEROS))
-
-    header = "Kernel", "Operand", "Cycles", "Bytes read", "Written"
-    lines, verdicts = zip(
-        *(line for name in sorted(rows, key=str.lower) for line in rows[name]), strict=True
-    )
-    memory = f"\nThe command that ran the random matrix peaked at {peak / 1e6:,.0f} MB of memory.\n"
-    kernels = markdown([(*header, "Engine, µs", "scipy, µs"), *lines]) + memory
-    for name, text in (("operands", markdown(operands)), ("kernels", kernels)):
-        if args.data:
-            rewrite(DOCS / "algebra-figures.md", name, text)
-        else:
-            print(text)
-    return 0 if all(verdicts) else 1
+    if not any(entries.shape[0] == entries.shape[-1] for entries in operands.values()):
+        parser.error(f"{data} has no square matrix in a .mtx file")
+    logging.disable(logging.WARNING)
+    figures = measure_all(operands)
+    write(figures)
+    found = list(faults(figures))
+    print(*found, sep="\n", file=sys.stderr)
+    return 1 if found else 0
 
 
 if __name__ == "__main__":
