@@ -31,12 +31,13 @@ def test_every_field_of_a_config_has_a_flag():
         "--pattern 2:4 --pes 5 --bus-bits 64 --act-bits 16 --weight-bits 16 --metadata INDEX "
         "--with algebra --with corrections,sparse-weights --addr-bits 40 --max-burst 16 "
         "--max-reads 2 --accumulator-depth 64 --weight-depth 64 --activation-depth 8 "
-        "--survivor-depth 128 --max-inputs 100 --max-outputs 300"
+        "--survivor-depth 128 --max-inputs 100 --max-outputs 300 "
+        "--with transformer --scratchpad-bytes 4096"
     )
     config = config_from(*words.split())
     unchanged = [f.name for f in fields(Config) if getattr(config, f.name) == f.default]
     assert unchanged == ["dense_only", "sums_only"]  # the units exclude these
-    assert len(config.units) == 3
+    assert len(config.units) == 4
     assert config_from("--dense-only").dense_only
     assert config_from("--sums-only").sums_only
 
