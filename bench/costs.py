@@ -59,9 +59,10 @@ def rounded(value: float | None, digits: int = 2) -> float | None:
 
 
 def area(row: Row, measure: str) -> dict[str, int | None]:
-    """The total, and the share of each of ``PARTS``."""
-    parts = {f"{part}_{measure}": row.groups.get(part, {}).get(measure, 0) for part in PARTS}
-    return {measure: getattr(row, measure), **parts}
+    """The total, and the share of each of ``PARTS``. All are None until they are measured."""
+    total = getattr(row, measure)
+    parts = {part: total and row.groups.get(part, {}).get(measure, 0) for part in PARTS}
+    return {measure: total, **{f"{part}_{measure}": count for part, count in parts.items()}}
 
 
 def record(engine: Engine, dense: Engine) -> dict[str, Any]:

@@ -20,6 +20,13 @@ def test_every_link_leads_somewhere(page):
         assert target.exists() and (not anchor or anchor in anchors(target)), f"{file}#{anchor}"
 
 
+def test_a_page_leads_to_every_picture_and_data_file():
+    text = "".join(page.read_text(encoding="utf-8") for page in PAGES)
+    docs = ROOT / "docs"
+    files = [*docs.glob("*.png"), *docs.glob("*.svg"), *docs.glob("data/*")]
+    assert not [file.name for file in files if f"{file.relative_to(docs)})" not in text]
+
+
 def test_the_readme_leads_to_every_page():
     readme = PAGES[0].read_text(encoding="utf-8")
     assert not [page.name for page in PAGES[1:] if f"(docs/{page.name}" not in readme]
