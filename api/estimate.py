@@ -1,41 +1,41 @@
 """``estimate``: what a token of a language model would cost, from the model's shapes alone."""
 
 import logging
-import re
 import shlex
-from collections import Counter
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from ..base.bandwidth import parse_bandwidth
 from ..base.errors import InputError
 from ..base.files import StrPath
 from ..golden.cycles import Memory
 from ..golden.energy import (
     Baseline,
     Energy,
-    EnergyTable,
     cpu_baseline,
-    estimate_energy,
     read_energy_table,
 )
 from ..golden.methods.grades import Grades
-from ..golden.methods.plan import HEAD, Plan
+from ..golden.methods.plan import HEAD, AbsoluteShare, Plan
 from ..golden.methods.pricing import fixed_plan
 from ..host.files import bundled
 from ..host.files.model_config import ModelShapes, read_model
-from ..host.token_work import Chain, LeftOut, host_share, matrix_chains
+from ..host.token_work import LeftOut, host_share
+from ..host.transformer import family
 from ..spec import layout
 from ..spec.config import MAX_TOKENS, Config
-from ..spec.keep import Dense, TopN
-from ..spec.memory import DDR3_BYTES, DDR3_MHZ, MEMORIES, check_bus, memory_name, peak_share
+from ..spec.keep import Dense, Share, TopN
+from ..spec.memory import DDR3_BYTES, DDR3_MHZ, MEMORIES, check_bus, memory_name
 from ..verif.sim.conditions import REFERENCE_LATENCY, Conditions
 from .build import GRADED_ACT_BITS, Build
 from .extras import require_extra
+from .offload import choose_value_threshold, is_whole, whole_sparsity
+from .projection import Projection, Setting, StepCost
 from .sparsify import load_planned
 from .sparsity import Options, Sparsity, model_build
 from .tuned import grade_on_sample
 
-__all__ = ["Energy", "Estimate", "LeftOut", "Projection", "estimate"]
+__all__ = ["Energy", "Estimate", "LeftOut", "Projection", "StepCost", "estimate"]
 
 DEFAULT_MHZ = 100.0
 DEFAULT_CONTEXT = 1024
@@ -43,36 +43,9 @@ MAX_MHZ = 10_000
 MAX_CONTEXT = 1 << 24
 
 SCOPE = "the engine's time in the linear layers and the LM head, without the host's share"
-
-_BANDWIDTH = re.compile(
-    r"(?P<number>(\d{1,3}(,\d{3})+|\d+)(\.\d*)?(e[-+]?\d{1,2})?|\.\d+)\s*+"
-    r"((?P<prefix>[kmgt])(?P<binary>i)?)?(?P<unit>bytes?|bits?|b)?\s*+(?P<rate>/\s*s(ec)?|ps)?",
-    re.IGNORECASE,
-)
+WHOLE_SCOPE = "every step of the model, from a token's id to the best logits"
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Projection:
-    """A token on one build: the decoder's linear layers and the LM head."""
-
-    build: Build
-    cycles: int
-    decoder_cycles: int
-    """Without the LM head, which is dense unless the weights are graded."""
-    macs: int
-    bytes_read: int
-    bytes_written: int
-    seconds: float
-    tokens_per_second: float
-    utilisation: float
-    """``macs / (PEs × cycles)``."""
-    bandwidth_used: float
-    """A share of the memory's bandwidth, or of the bus's if none was given."""
-    peak_share: float | None
-    """With ``ddr3``: the bytes read and written, over ``8 × cycles``."""
-    energy: Energy
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,8 +61,13 @@ class Estimate:
     """What a token would read for each weight if it were decoded alone, with any scales."""
     grades: str | None
     """With graded weights, where the share of the activations at each grade came from."""
+    values: str | None
+    """With ``offload`` all, where the share of the cached values that are read came from."""
     build: Build
+    offload: str
     tokens: int
+    context: int
+    """Earlier tokens that attention reads. With ``offload`` all, those before the first token."""
     mhz: float
     memory: str
     bandwidth: float
@@ -100,6 +78,9 @@ class Estimate:
     """That of ``sparse``."""
     sparse: Projection
     dense: Projection
+    """With dense 8-bit weights: on a ``dense_only`` build, or with ``offload`` all on the same."""
+    steps: list[StepCost]
+    """Those of ``sparse``."""
     speed_up: float
     """Of ``sparse`` over ``dense``, within ``scope``, at a cost in ``quality``."""
     scope: str
@@ -107,19 +88,23 @@ class Estimate:
     """Shapes cannot tell it, so this names the command that measures it."""
     skipped: float
     """The share of the dense multiplies that sparsity saves."""
-    left_out: LeftOut
+    left_out: LeftOut | None
+    """With ``offload`` all, nothing is left out."""
     cpu: Baseline
 
 
 def estimate(
     model: StrPath,
     *,
+    offload: str = "linear",
     memory: str = "reference",
     bandwidth: str | float | None = None,
     mhz: float = DEFAULT_MHZ,
     latency: int = REFERENCE_LATENCY,
     tokens: int = 1,
     context: int | None = None,
+    value_threshold: float | None = None,
+    value_share: float | None = None,
     keep: str | None = None,
     method: str | None = None,
     recipe: StrPath | None = None,
@@ -137,7 +122,8 @@ def estimate(
     prompt, whose cost is shared among them. With no ``bandwidth``, only the bus limits the
     reference memory. ``calibration`` fits the grades of ``bits`` on the model's weights; without
     it, every matrix is taken to be graded as the bundled layer is. Pruned weights are taken to
-    have their zeros at random.
+    have their zeros at random. Without ``value_share``, attention is taken to skip as many cached
+    values as SmolLM2-135M's does.
     """
     if calibration is not None and bits is None:
         raise InputError("--calibration needs --bits: no other estimate depends on it")
@@ -145,23 +131,25 @@ def estimate(
         raise InputError(f"--mhz {mhz:g}: must be from 0.001 to {MAX_MHZ:,}")
     if not 1 <= tokens <= MAX_TOKENS:
         raise InputError(f"--tokens {tokens}: must be from 1 to {MAX_TOKENS:,}")
-    if context is not None and not 1 <= context <= MAX_CONTEXT:
-        raise InputError(f"--context {context}: must be from 1 to {MAX_CONTEXT:,}")
+    whole = is_whole(offload, value_threshold=value_threshold, value_share=value_share)
+    least, threshold = 0 if whole else 1, choose_value_threshold(value_threshold)
+    if value_share is not None and not 0 < value_share <= 1:
+        raise InputError(f"--value-share {value_share:g}: must be above 0, and at most 1")
+    if value_share is not None and value_threshold is not None:
+        raise InputError("--value-share already says what --value-threshold leaves: give one")
+    if context is not None and not least <= context <= MAX_CONTEXT:
+        raise InputError(f"--context {context}: must be from {least} to {MAX_CONTEXT:,}")
     rate = None if bandwidth is None else parse_bandwidth(bandwidth)
     timing = _timing(memory := memory_name(memory), latency, rate, mhz)
     rate = rate or (timing.bytes_per_cycle and timing.bytes_per_cycle * mhz * 1e6)
     table = read_energy_table(energy_table)
-    build = build or model_build(
-        keep,
-        recipe=recipe,
-        act_bits=8 if bits is None else GRADED_ACT_BITS,
-        graded=bits is not None,
-    )
     options = Options(keep=keep, method=method, recipe=recipe, bits=bits, grade_by=grade_by)
     options |= Options(weight_sparsity=weight_sparsity, compress_weights=compress_weights)
-    sparsity = Sparsity.choose({**options, "build": build}, "rtl", calibrated=True)
+    sparsity = _sparsity(options, build, whole)
     check_bus(memory, sparsity.build.config)
     shapes, build = read_model(model), sparsity.build
+    if whole:
+        family.check_build(family.architecture_of(shapes), build.config)
     _check_fit(build.config, shapes, memory)
     plans, grades = _plans(sparsity, shapes, model, calibration)
     bus_rate = build.config.beat_bytes * mhz * 1e6
@@ -171,29 +159,47 @@ def estimate(
             *(mhz, build.config.bus_bits, bus_rate / 1e9),
         )
 
-    baseline = Build(replace(build.config, dense_only=True, units=()))
-    dense_plans = dict.fromkeys(plans, Plan(keep=Dense()))
-    sparse, dense = (
-        _project(one, shapes, its_plans, tokens, memory, timing, mhz, table)
-        for one, its_plans in ((build, plans), (baseline, dense_plans))
+    setting = Setting(
+        shapes=shapes,
+        tokens=tokens,
+        memory=memory,
+        timing=timing,
+        mhz=mhz,
+        table=table,
+        value_threshold=threshold,
+        value_share=value_share,
     )
-    if context is None:
-        context = (tokens + 1) // 2 if tokens > 1 else DEFAULT_CONTEXT
-        context = min(context, shapes.context or context)
-    decoder, head = _chains(build.config, shapes, plans, tokens, memory)
+    context = _usual_context(shapes, tokens, whole) if context is None else context
+    dense_plans = dict.fromkeys(plans, Plan(keep=Dense()))
+    if whole:
+        sparse = setting.whole(
+            build, {name: _as_calibrated(plans[name]) for name in plans}, context
+        )
+        dense = setting.whole(build, dense_plans, context)
+    else:
+        baseline = Build(replace(build.config, dense_only=True, units=()))
+        sparse, dense = setting.linear(build, plans), setting.linear(baseline, dense_plans)
+    chains = setting.chains(build.config, plans)
+    started = [chain for each in chains.values() for chain in each]
     weights = sum(rows * columns for rows, columns in (*shapes.matrices.values(), shapes.head))
-    read = [
-        sum(job.bits(build.config) for jobs in each for job in jobs) for each in (decoder, head)
-    ]
+    read = sum(
+        job.bits(build.config) / (1 if name == HEAD else tokens)
+        for name, each in chains.items()
+        for chain in each
+        for job in chain
+    )
     return Estimate(
         model=shapes.name,
         architecture=shapes.architecture,
         weights=weights,
         sparsity=str(sparsity),
-        bits=(read[0] / tokens + read[1]) / weights,
+        bits=read / weights,
         grades=grades,
+        values=_values(value_share) if whole else None,
         build=build,
+        offload="all" if whole else "linear",
         tokens=tokens,
+        context=context,
         mhz=mhz,
         bandwidth=rate or bus_rate,
         memory=memory,
@@ -201,13 +207,47 @@ def estimate(
         peak_share=sparse.peak_share,
         sparse=sparse,
         dense=dense,
+        steps=sparse.steps,
         speed_up=dense.seconds / sparse.seconds,
         skipped=1 - sparse.macs / dense.macs,
-        left_out=host_share(build.config, shapes, decoder + head, tokens, context),
-        scope=SCOPE,
-        quality=_quality(sparsity, shapes.name, options),
+        left_out=None if whole else host_share(build.config, shapes, started, tokens, context),
+        scope=WHOLE_SCOPE if whole else SCOPE,
+        quality=_quality(sparsity, shapes.name, options, whole),
         cpu=cpu_baseline(dense.macs, table),
     )
+
+
+def _sparsity(options: Options, build: Build | None, whole: bool) -> Sparsity:
+    if whole:
+        return whole_sparsity({**options, "build": build}, calibrated=True)
+    graded = options.get("bits") is not None
+    build = build or model_build(
+        options.get("keep"),
+        recipe=options.get("recipe"),
+        act_bits=GRADED_ACT_BITS if graded else 8,
+        graded=graded,
+    )
+    return Sparsity.choose({**options, "build": build}, "rtl", calibrated=True)
+
+
+def _as_calibrated(plan: Plan) -> Plan:
+    """Calibration would turn a share into the absolute threshold that keeps so much."""
+    if isinstance(plan.keep, Share):
+        return replace(plan, keep=AbsoluteShare(plan.keep.percent, 0.0))
+    return plan
+
+
+def _values(share: float | None) -> str:
+    if share is None:
+        return "attention is assumed to skip as SmolLM2-135M's does; --value-share 1 is the worst"
+    return f"attention reads {100 * share:g} % of the cached values, as given"
+
+
+def _usual_context(shapes: ModelShapes, tokens: int, whole: bool) -> int:
+    if whole:
+        return 0 if tokens > 1 else min(DEFAULT_CONTEXT, shapes.context - 1)
+    context = (tokens + 1) // 2 if tokens > 1 else DEFAULT_CONTEXT
+    return min(context, shapes.context or context)
 
 
 def _timing(memory: str, latency: int, rate: float | None, mhz: float) -> Memory:
@@ -219,29 +259,6 @@ def _timing(memory: str, latency: int, rate: float | None, mhz: float) -> Memory
     if mhz != DDR3_MHZ:
         raise InputError(f"--mhz {mhz:g}: the timings of --memory {memory} hold at {DDR3_MHZ} MHz")
     return MEMORIES[memory]
-
-
-def parse_bandwidth(typed: str | float) -> float:
-    """Bytes a second, from ``12.8GB/s``, ``800 MiB/s``, ``10 Gbit/s``, ``1.6e9`` and the like.
-
-    A bare number below 1,000 counts GB/s. ``Gb/s`` and ``gbps`` are bits, and ``gb/s`` is bytes.
-    """
-    match = _BANDWIDTH.fullmatch(str(typed).strip())
-    if not match:
-        raise InputError(f"--bandwidth {typed!r}: expected a rate such as 1.6GB/s or 10Gbit/s")
-    rate, prefix, unit = float(match["number"].replace(",", "")), match["prefix"], match["unit"]
-    if prefix:
-        rate *= (1024 if match["binary"] else 1000) ** ("kmgt".index(prefix.lower()) + 1)
-    elif not (unit or match["rate"]) and rate < 1e6:
-        if rate >= 1000:
-            raise InputError(f"--bandwidth {typed}: give the unit, as in {typed}MB/s")
-        rate *= 1e9
-    bits = unit == "b" and ((prefix or "").isupper() or match["rate"] == "ps")
-    if bits or (unit or "").lower().startswith("bit"):
-        rate /= 8
-    if not 1e3 <= rate <= 1e15:
-        raise InputError(f"--bandwidth {typed}: must be from 1 kB/s to 1,000 TB/s")
-    return rate
 
 
 def _plans(
@@ -274,7 +291,7 @@ def _plans(
     return plans, "assumed to be the bundled layer's; --calibration or a recipe gives the model's"
 
 
-def _quality(sparsity: Sparsity, model: str, options: Options) -> str:
+def _quality(sparsity: Sparsity, model: str, options: Options, whole: bool) -> str:
     source, config = sparsity.source, sparsity.build.config
     folder = str(Path(model).parent) if Path(model).name == "config.json" else model
     words = [
@@ -296,6 +313,7 @@ def _quality(sparsity: Sparsity, model: str, options: Options) -> str:
         words += ["--recipe", str(options.get("recipe"))]
     if pruning := options.get("weight_sparsity"):
         words += ["--weight-sparsity", pruning]
+    words += ["--offload", "all"] * whole
     words += ["--backend", "golden", "--act-bits", str(config.act_bits)]
     words += ["--weight-bits", str(config.weight_bits)]
     return f"not estimated; measure it with `{shlex.join(words)}`"
@@ -318,53 +336,3 @@ def _check_fit(config: Config, shapes: ModelShapes, memory: str) -> None:
         log.info(
             "to hold all %.1f GB of weights takes --addr-bits %d", size / 1e9, size.bit_length()
         )
-
-
-def _chains(
-    config: Config, shapes: ModelShapes, plans: dict[str, Plan], tokens: int, memory: str
-) -> tuple[list[Chain], list[Chain]]:
-    """Those of the decoder, and those of the LM head, which runs on the last token alone."""
-    decoder = [
-        chain
-        for name, shape in shapes.matrices.items()
-        for chain in matrix_chains(config, shape, plans[name], tokens, MEMORIES[memory])
-    ]
-    head = plans.get(HEAD, Plan(keep=Dense()))
-    return decoder, matrix_chains(config, shapes.head, head, 1, MEMORIES[memory])
-
-
-def _project(
-    build: Build,
-    shapes: ModelShapes,
-    plans: dict[str, Plan],
-    tokens: int,
-    memory: str,
-    timing: Memory,
-    mhz: float,
-    table: EnergyTable,
-) -> Projection:
-    config = build.config
-
-    def count(chains: list[Chain]) -> Counter[str]:
-        totals: Counter[str] = Counter()
-        for job, times in Counter(job for chain in chains for job in chain).items():
-            one = job.predicted(config, timing)
-            totals.update({name: times * events for name, events in one.items()})
-        return totals
-
-    decoder, head = map(count, _chains(config, shapes, plans, tokens, memory))
-    each = {name: (events + head[name]) / tokens for name, events in decoder.items()}
-    seconds = each["cycles"] / (mhz * 1e6)
-    limit = timing.bytes_per_cycle or config.beat_bytes
-    moved = each["bytes_read"] + bool(timing.bytes_per_cycle) * each["bytes_written"]
-    return Projection(
-        build=build,
-        **{name: round(each[name]) for name in ("cycles", "macs", "bytes_read", "bytes_written")},
-        decoder_cycles=round(decoder["cycles"] / tokens),
-        seconds=seconds,
-        tokens_per_second=1 / seconds,
-        utilisation=each["macs"] / (config.pes * each["cycles"]),
-        bandwidth_used=moved / (limit * each["cycles"]),
-        peak_share=peak_share(memory, moved, each["cycles"]),
-        energy=estimate_energy(config, each, table),
-    )

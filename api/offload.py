@@ -53,6 +53,12 @@ def is_whole(offload: str, **only_whole: object) -> bool:
     return word == "all"
 
 
+def choose_value_threshold(asked: float | None) -> float:
+    if not 0 <= (threshold := VALUE_THRESHOLD if asked is None else asked) < 1:
+        raise InputError(f"--value-threshold {threshold:g}: must be at least 0, and under 1")
+    return threshold
+
+
 def warn_of_saturations(count: int) -> None:
     if count:
         log.warning("%s values passed the range of their format, and were clipped", f"{count:,}")
@@ -128,9 +134,7 @@ class Offload:
         dtype: str = "auto",
         **options: Unpack[Options],
     ) -> "Offload":
-        threshold = VALUE_THRESHOLD if value_threshold is None else value_threshold
-        if not 0 <= threshold < 1:
-            raise InputError(f"--value-threshold {threshold:g}: must be at least 0, and under 1")
+        threshold = choose_value_threshold(value_threshold)
         sparsity = whole_sparsity(options, calibrated=calibration is not None)
         config = sparsity.build.config
         check_bus(memory := memory_name(memory), config)

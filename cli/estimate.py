@@ -4,10 +4,19 @@ import argparse
 from collections.abc import Callable
 from math import floor, log10
 
-from ..api.estimate import DEFAULT_CONTEXT, DEFAULT_MHZ, Energy, Estimate, Projection, estimate
+from ..api.estimate import (
+    DEFAULT_CONTEXT,
+    DEFAULT_MHZ,
+    Energy,
+    Estimate,
+    LeftOut,
+    Projection,
+    estimate,
+)
+from ..api.offload import BUILD_DEFAULTS, is_whole
 from ..api.simulate import REFERENCE_LATENCY
 from ..api.sparsity import model_defaults
-from .model_options import add_bits_flags
+from .model_options import add_bits_flags, add_offload_flag, add_value_threshold_flag
 from .options import add_build_flags, add_memory_flag, build_from
 from .output import emit, table
 
@@ -17,6 +26,7 @@ _PREFIXES = ("p", "n", "µ", "m", "", "k", "M", "G", "T")
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help="a config.json, a folder with one, or a hub name")
+    add_offload_flag(parser)
     add_memory_flag(add)
     add(
         "--bandwidth",
@@ -42,8 +52,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--context",
         type=int,
         metavar="T",
-        help="earlier tokens that attention reads, which sizes the host's share "
-        f"(default {DEFAULT_CONTEXT}, or half the prompt)",
+        help=f"earlier tokens that attention reads (default {DEFAULT_CONTEXT}; for a prompt half "
+        "its length, or with --offload all none before it)",
+    )
+    add_value_threshold_flag(parser)
+    add(
+        "--value-share",
+        type=float,
+        metavar="S",
+        help="with --offload all, the share of the cached values that a token reads, from 0 to 1 "
+        "(default: as in SmolLM2-135M)",
     )
     add(
         "--keep",
@@ -80,18 +98,21 @@ def add_energy_flag(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     args.build_defaults = model_defaults(args.keep, act_bits=8, graded=args.bits is not None)
+    if is_whole(args.offload):
+        args.build_defaults = model_defaults(args.keep) | BUILD_DEFAULTS
     names = ("bandwidth", "mhz", "latency", "tokens", "context", "keep", "method", "recipe")
     names += ("bits", "grade_by", "calibration", "weight_sparsity", "compress_weights")
+    names += ("value_threshold", "value_share")
     result = estimate(
         args.model,
         **{name: getattr(args, name) for name in names},
+        offload=args.offload,
         memory=args.memory,
         build=build_from(args),
         energy_table=args.energy_table,
     )
-    emit(
-        args, result, _setting(result), _costs(result), _notes(result), _host(result), _cpu(result)
-    )
+    rest = [_host(result.left_out), _cpu(result)] if result.left_out else [_steps(result)]
+    emit(args, result, _setting(result), _costs(result), _notes(result), *rest)
 
 
 def energy_rows(energy: Energy) -> list[tuple[str, str]]:
@@ -121,6 +142,7 @@ def _setting(result: Estimate) -> str:
             ("memory", memory),
             ("bits", f"{result.bits:.2f} read for each weight, by a token that is decoded alone"),
             *([("grades", result.grades)] if result.grades else []),
+            *([("values", result.values)] if result.values else []),
             ("energies", result.sparse.energy.table),
         ]
     )
@@ -143,9 +165,13 @@ def _costs(result: Estimate) -> str:
     for label, name in (("", "total_j"), ("  on chip", "on_chip_j"), ("  off chip", "off_chip_j")):
         ours, theirs = getattr(sparse.energy, name) / scale, getattr(dense.energy, name) / scale
         rows.append((label or f"energy, {prefix}J", ours, theirs, _ratio(theirs, ours)))
-    labels = ("tokens a second, at most", "multipliers busy", "bandwidth used")
+    rate = "tokens a second, at most" if result.left_out else "tokens a second"
+    labels = (rate, "multipliers busy", "bandwidth used")
     rows += zip(labels, _rates(sparse), _rates(dense), ("", "", ""), strict=True)
-    return table(rows, ("the engine, a token", "sparse", "dense-only", "saving"))
+    return table(
+        rows,
+        ("the engine, a token", "sparse", "dense-only" if result.left_out else "dense", "saving"),
+    )
 
 
 def _rates(one: Projection) -> tuple[str, ...]:
@@ -155,21 +181,28 @@ def _rates(one: Projection) -> tuple[str, ...]:
 
 
 def _notes(result: Estimate) -> str:
+    other = "with --dense-only and no units" if result.left_out else "with dense weights"
+    layers = "the linear layers'" if result.left_out else "the"
     return table(
         [
-            (
-                "speed-up",
-                f"{result.speed_up:.2f}× over the same build with --dense-only and no units",
-            ),
+            ("speed-up", f"{result.speed_up:.2f}× over the same build {other}"),
             ("  scope", result.scope),
             ("  quality", result.quality),
-            ("skipped", f"{100 * result.skipped:.1f} % of the linear layers' multiplies"),
+            ("skipped", f"{100 * result.skipped:.1f} % of {layers} multiplies"),
         ]
     )
 
 
-def _host(result: Estimate) -> str:
-    left_out = result.left_out
+def _steps(result: Estimate) -> str:
+    whole = result.sparse.cycles
+    rows = [
+        (step.name, step.cycles, f"{100 * step.cycles / whole:.1f} %", step.bytes_read)
+        for step in result.steps
+    ]
+    return table(rows, (f"step, after {result.context:,} tokens", "cycles", "share", "bytes read"))
+
+
+def _host(left_out: LeftOut) -> str:
     attention = (
         f"multiplies in attention over {left_out.context:,} tokens "
         f"({100 * left_out.macs_share:.1f} % of the model's)"

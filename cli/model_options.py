@@ -53,23 +53,30 @@ def add_bits_flags(add: Callable[..., object]) -> None:
     )
 
 
-def add_offload_flags(parser: argparse.ArgumentParser, context: bool = True) -> None:
-    add = parser.add_argument
-    add(
+def add_offload_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
         "--offload",
         default="linear",
         metavar="WHAT",
         help="what the engine runs: linear (default), the linear layers; or all, every step of a "
         f"Llama-family model (--pes is then {BUILD_DEFAULTS['pes']} by default)",
     )
+
+
+def add_offload_flags(parser: argparse.ArgumentParser, context: bool = True) -> None:
+    add_offload_flag(parser)
     if context:
-        add(
+        parser.add_argument(
             "--context",
             type=int,
             metavar="C",
             help=f"with --offload all: tokens in the full cache (default {DEFAULT_CONTEXT:,})",
         )
-    add(
+    add_value_threshold_flag(parser)
+
+
+def add_value_threshold_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
         "--value-threshold",
         type=float,
         metavar="F",

@@ -76,12 +76,17 @@ class DenseFibers(Fibers):
     """``layer_outputs`` are those of all the panels."""
 
     def __init__(
-        self, config: Config, work: Workload, strip_slots: np.ndarray, layer_outputs: int
+        self,
+        config: Config,
+        work: Workload,
+        strip_slots: np.ndarray,
+        layer_outputs: int,
+        pitch: int | None,
     ) -> None:
         super().__init__(work, strip_slots)
         self._words = -(-strip_slots // config.rows_per_word)
         self._beats = self._words * config.beats_per_word
-        self._stride = layout.w_stride(config, work.outputs) // config.beat_bytes
+        self._stride = (pitch or layout.w_stride(config, work.outputs)) // config.beat_bytes
         self.stored_bytes = work.inputs * layout.w_stride(config, layer_outputs)
 
     def mean_beats(self, tokens: np.ndarray, strip: int) -> Any:

@@ -44,7 +44,7 @@ def _addresses(shape: Shape, passes: list[Pass]) -> tuple[Iterator[int], ...]:
     """Of each chunk of X, band's channel entries, token's record and band's directory, in turn."""
     places, config, size = shape.places, shape.config, shape.tiling.tile_tokens
     if not shape.work.memory.rows:
-        return (repeat(0),) * 4
+        return tuple(map(repeat, (places.x, places.channels, places.records, places.directory)))
     bands = [(one.tile * size, band) for one in passes for band in one.bands]
     pieces = [(first + i, band.place) for first, band in bands for i in range(len(band.kept))]
     stride, step = layout.x_stride(config, shape.work.inputs), config.band * config.act_bytes

@@ -48,7 +48,7 @@ class Shape:
 
     ``layer_outputs`` are those of all the panels, if the job is one of several. ``grade`` is
     given for graded weights: the planes that a survivor earns on average. ``w`` is given for
-    compressed weights.
+    compressed weights. ``pitch`` is the bytes between dense fibers that do not lie end to end.
     """
 
     def __init__(
@@ -65,6 +65,7 @@ class Shape:
         layer_outputs: int | None = None,
         grade: float | None = None,
         w: np.ndarray | None = None,
+        pitch: int | None = None,
     ) -> None:
         self.config, self.work, self.tiling, self.linear = config, work, tiling, linear
         rule, cut = keep if isinstance(keep, TopN) else None, (tiling.tile_tokens, config.band)
@@ -77,7 +78,7 @@ class Shape:
         self.bands = ceil_div(work.inputs, config.band)
 
         layer_outputs = layer_outputs or work.outputs
-        self.fibers: Fibers = DenseFibers(config, work, self.strip_slots, layer_outputs)
+        self.fibers: Fibers = DenseFibers(config, work, self.strip_slots, layer_outputs, pitch)
         if grade is not None:
             self.fibers = GradedFibers(config, work, self.strip_slots, grade)
         elif w is not None:

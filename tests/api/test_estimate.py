@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from fiberloom.api.build import resolve_build
-from fiberloom.api.estimate import estimate, parse_bandwidth
+from fiberloom.api.estimate import estimate
+from fiberloom.base.bandwidth import parse_bandwidth
 from fiberloom.base.errors import InputError
 from fiberloom.golden.graded import quantise_graded
 from fiberloom.host.files.model_config import read_model
@@ -178,3 +179,28 @@ def test_a_bandwidth_that_could_be_misread_is_refused(typed):
 def test_bad_input(cli, small, flags, message):
     outcome = cli("estimate", small, *flags)
     assert (outcome.code, outcome.out) == (2, "") and message in outcome.err
+
+
+def test_a_whole_token_is_estimated_from_a_bare_config(tmp_path, cli):
+    sizes = {"hidden_size": 64, "intermediate_size": 96, "num_attention_heads": 2}
+    settings = {"model_type": "llama", "num_hidden_layers": 2, "vocab_size": 300, **sizes}
+    (config := tmp_path / "config.json").write_text(json.dumps(settings))
+
+    def steps(*flags):
+        result = json.loads(cli("estimate", config, "--offload", "all", *flags, "--json").out)
+        assert sum(step["cycles"] for step in result["steps"]) == result["sparse"]["cycles"]
+        return {step["name"]: step for step in result["steps"]}
+
+    short, usual, worst = steps("--context", 9), steps(), steps("--value-share", 1)
+    assert short["up_proj"] == usual["up_proj"]
+    assert usual["scores"]["bytes_read"] > 2 * 64 * 1025 > short["scores"]["bytes_read"]
+    strict = steps("--value-threshold", 0.1)
+    read = [each["values"]["bytes_read"] for each in (strict, usual, worst)]
+    assert read[0] < read[1] < 2 * 64 * 1025 < read[2]
+    for flags, cause in {
+        "--value-share 1": "needs --offload all",
+        "--offload all --value-share 0": "must be above 0",
+        "--offload all --context 2048": "pass the model's context",
+        "--offload all --pes 24": "a power of two",
+    }.items():
+        assert cause in cli("estimate", config, *flags.split()).err

@@ -6,12 +6,16 @@ import pytest
 import torch
 import transformers
 
-from fiberloom.api.build import resolve_build
+from fiberloom.api.build import Build, resolve_build
 from fiberloom.api.estimate import estimate
+from fiberloom.api.offload import Offload
 from fiberloom.api.run import run
 from fiberloom.host.driver import Driver
 from fiberloom.host.files.model_config import ARCHITECTURES, read_model
+from fiberloom.host.transformer.session import Session
 from fiberloom.llm import matrices, settings
+from fiberloom.verif.devices import open_device
+from fiberloom.verif.signoff.builds import NAMED
 
 
 @pytest.mark.parametrize("kind", sorted({*ARCHITECTURES, *settings.ARCHITECTURES}))
@@ -86,3 +90,33 @@ def test_a_graded_token_costs_what_the_rtl_counts(need_sim, folder, text):
     for name in ("cycles", "macs", "bytes_read"):
         measured = sum(getattr(step.cost, name) for step in steps) / len(steps)
         assert getattr(estimated.sparse, name) == pytest.approx(measured, rel=0.05), name
+
+
+@pytest.mark.parametrize(
+    ("memory", "options"),
+    [
+        ("reference", {"keep": "3:8", "method": "norm+var"}),
+        ("ddr3", {"keep": "dense"}),
+        ("ddr3", {"bits": 3, "grade_by": "rank"}),
+    ],
+)
+def test_a_whole_token_costs_what_the_rtl_counts(need_sim, chat_model, text, memory, options):
+    need_sim("compiled", memory=memory)
+    folder, build = chat_model(intermediate_size=136), Build(NAMED["small-transformer"])
+    options = options | {"memory": memory, "build": build}
+    job = Offload.choose(folder, calibration=text, **options)
+    options |= {"calibration": text} if "bits" in options else {}
+    ids = list(text.read_bytes()[:21])
+    with open_device(build, "compiled", memory=memory, quick=True) as device:
+        session = Session(Driver(device, build.config), job.compile(job.load()))
+        for tokens in (ids[:1], ids[1:-1], ids[-1:]):
+            where = {"context": session.position, "tokens": len(tokens)}
+            estimated, (_, counted) = (
+                estimate(folder, offload="all", **where, **options),
+                session.feed(tokens),
+            )
+            assert estimated.left_out is None
+            assert {"softmax", "up_proj", "norm"} < {step.name for step in estimated.steps}
+            for name in ("cycles", "bytes_read"):
+                expected = len(tokens) * sum(getattr(step, name) for step in estimated.steps)
+                assert expected == pytest.approx(getattr(counted, name), rel=0.05), name

@@ -7,8 +7,8 @@ import re
 import numpy as np
 import pytest
 
-from fiberloom.api.estimate import parse_bandwidth
 from fiberloom.api.pack import pack
+from fiberloom.base.bandwidth import parse_bandwidth
 from fiberloom.base.errors import InputError
 from fiberloom.cli.pack import _address
 from fiberloom.golden.methods.plan import Method, parse_rule
