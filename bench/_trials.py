@@ -1,6 +1,5 @@
 """Random builds and layers, run on the RTL, with what the cycle model needs to predict each."""
 
-from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -56,16 +55,6 @@ class Trial:
             if abs(count - self.measured[name])
             > (name == "cycles") * tolerance * self.measured[name]
         }
-
-
-def accuracy_rows(trials: list[Trial], tolerance: float) -> Iterator[tuple[Any, ...]]:
-    beyond = f"Beyond {100 * tolerance:g} %"
-    yield "Given", "Count", "Layers", "Median error", "95th percentile", "Worst", beyond
-    for given, with_data in (("The survivors", True), ("The shape alone", False)):
-        for counter in ("cycles", "bytes_read"):
-            errors = np.abs([trial.error(with_data, counter) for trial in trials])
-            spread = (f"{100 * error:.2f} %" for error in np.percentile(errors, (50, 95, 100)))
-            yield given, f"`{counter}`", len(errors), *spread, int((errors > tolerance).sum())
 
 
 def random_build(rng: np.random.Generator) -> Config:

@@ -24,7 +24,6 @@ from fiberloom.host.files import bundled
 from fiberloom.spec.keep import TopN
 from fiberloom.verif.devices import open_device
 
-BUNDLED_WEIGHTS = 576 * 1536
 SPEED_RUNS = 9
 TOKENS = (1, 64)
 SHAPES = ((576, 192), (576, 576), (1536, 576), (4096, 11008), (11008, 4096))

@@ -13,6 +13,7 @@ _COLUMNS = {
     "fmax_mhz": "MHz",
     "cycles": "cycles",
     "gmacs": "GMAC/s",
+    "tokens_per_second": "tokens/s",
 }
 _QUALITY_COLUMNS = {
     "layer_error": "layer error",
@@ -66,14 +67,19 @@ def _view(result: SweepResult, view: View) -> str:
     rows = result.rows_of(view)
     speedup = "speedup" if view.speed == "gmacs" else "cycle_speedup"
     columns = {**_COLUMNS, speedup: "speed-up", **_QUALITY_COLUMNS}
+    if any(row.cycles_from == "estimate" for row in rows):
+        columns |= {key: f"{columns[key]}, est." for key in ("cycles", "tokens_per_second")}
     shown = [key for key in columns if any(getattr(row, key) is not None for row in rows)]
     body = [(row.name, *(_cell(row, key) for key in shown), row.status) for row in rows]
     lines = [table(body, (view.title, *(columns[key] for key in shown), "status"))]
     lines += [f"{row.name}: {row.message.splitlines()[0]}" for row in rows if row.message]
     lines += [f"{name}: {why}" for name, why in view.excluded.items()]
     lines += filter(None, [view.scope])
-    lines.append(f"\nBuild {view.pick}. {view.reason}" if view.pick else f"\n{view.reason}")
-    lines += [f"  fiberloom generate {row.flags} -o rtl" for row in rows if row.name == view.pick]
+    verb = "Run" if result.recipes else "Build"
+    lines.append(f"\n{verb} {view.pick}. {view.reason}" if view.pick else f"\n{view.reason}")
+    lines += [f"  {command}" for command in view.commands]
+    if view.soc_command:
+        lines += ["Or, for a whole SoC that chats on an ECPIX-5:", f"  {view.soc_command}"]
     return "\n".join(lines)
 
 

@@ -10,11 +10,12 @@ from threading import Thread
 from ..base.errors import FiberloomError
 from ..base.files import write_text
 from .measure import FAILED, Measurement, decode, measure
+from .model.tasks import TASKS
 from .runners import LAYER, OUTCOME, REQUEST
 
 
 def _measure(folder: Path) -> Measurement:
-    task, stamp = decode((folder / REQUEST).read_text(encoding="utf-8"))
+    task, stamp = decode((folder / REQUEST).read_text(encoding="utf-8"), *TASKS)
     if (ours := task.stamp()) != stamp:
         theirs, here = (", ".join(each.values()) for each in (stamp, ours))
         raise FiberloomError(f"the sweep began with fiberloom {theirs}, and this worker has {here}")

@@ -17,7 +17,11 @@ AXES = (
     *("bits", "grade_by"),
     *(item.name for item in fields(Config) if item.name != "units"),
 )
-WORKLOAD_KEYS = ("layer", "tokens", "storage", "latency")
+LAYER_KEYS = ("layer", "tokens", "storage")
+MODEL_KEYS = tuple(
+    "model recipe text windows window_tokens calibration context backend mhz".split()
+)
+WORKLOAD_KEYS = (*LAYER_KEYS, "memory", "latency", *MODEL_KEYS)
 
 _ALIASES = {
     "unit": "with",
@@ -27,6 +31,8 @@ _ALIASES = {
     "bus_width": "bus_bits",
     "weight_sparsities": "weight_sparsity",
     "limit": "limits",
+    "memories": "memory",
+    "window": "windows",
 }
 
 

@@ -18,11 +18,11 @@ _REMEDY = "give the grid quality files from evaluate"
 class QualityCost:
     """One row's quality beside the unpruned model's. None is a figure that was not measured."""
 
-    layer_error: float | None
+    layer_error: float | None = None
     perplexity: float | None
     dense_perplexity: float | None
-    accuracy: float | None
-    dense_accuracy: float | None
+    accuracy: float | None = None
+    dense_accuracy: float | None = None
 
     def __str__(self) -> str:
         parts = []

@@ -1,11 +1,11 @@
-"""The two things that a sweep measures. Each takes and gives plain data, so it can travel."""
+"""What a sweep measures, and its cache. A task takes and gives plain data, so it can travel."""
 
 import json
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, fields, replace
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
@@ -42,6 +42,21 @@ _NOT_RUN = ("__pycache__", "formal", "signoff")
 _KIND, _FILE = "sweep", "outcome.json"
 
 
+class Task(Protocol):
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    @property
+    def tools(self) -> object:
+        """Equal for the tasks that have the same stamp."""
+        ...
+
+    def stamp(self) -> Stamp: ...
+
+    def source(self) -> str: ...
+
+    def run(self, layer: Path, /) -> Measurement: ...
+
+
 @dataclass(frozen=True)
 class Synthesis:
     config: Config
@@ -49,13 +64,17 @@ class Synthesis:
     seed: int | None
     """None stops before placement, where no seed has an effect."""
 
+    @property
+    def tools(self) -> object:
+        return self.target
+
     def stamp(self) -> Stamp:
         flow = Flow(TARGETS[self.target], Options())
         tools = {tool.name: str(tool) for tool in (flow.yosys, flow.nextpnr) if tool}
         return {"fiberloom": self.source(), **tools}
 
     def source(self) -> str:
-        return _digest("synth")
+        return code_digest("synth")
 
     def run(self, _layer: Path) -> Measurement:
         options: dict[str, Any] = {"route": False} if self.seed is None else {"seed": self.seed}
@@ -86,13 +105,18 @@ class Simulation:
     layer_sha256: str
     bits: float | None = None
     grade_by: str | None = None
+    memory: str = "reference"
+
+    @property
+    def tools(self) -> object:
+        return self.memory
 
     def stamp(self) -> Stamp:
-        choose_simulator("compiled")
+        choose_simulator("compiled", memory=self.memory)
         return {"fiberloom": self.source()}
 
     def source(self) -> str:
-        return _digest("golden", "host", "verif")
+        return code_digest("golden", "host", "verif")
 
     def run(self, layer: Path) -> Measurement:
         result = simulate(
@@ -103,6 +127,7 @@ class Simulation:
             grade_by=self.grade_by,
             tokens=self.tokens,
             sim="compiled",
+            memory=self.memory,
             latency=self.latency,
             storage=self.storage,
             compress_weights=self.weight_sparsity is not None,
@@ -120,24 +145,28 @@ class Simulation:
         return float(np.linalg.norm(y.reshape(exact.shape) - exact) / norm) if norm else None
 
 
-Task = Synthesis | Simulation
-
-
 def encode(task: Task, stamp: Stamp) -> str:
     request = {"version": VERSION, "kind": type(task).__name__, "task": asdict(task)}
     return json.dumps({**request, "stamp": stamp}, sort_keys=True)
 
 
-def decode(text: str) -> tuple[Task, Stamp]:
+def decode(text: str, *other_kinds: type[Task]) -> tuple[Task, Stamp]:
     request = json.loads(text)
-    kind = {"Synthesis": Synthesis, "Simulation": Simulation}[request["kind"]]
-    task = request["task"]
-    return kind(**{**task, "config": Config(**task["config"])}), request["stamp"]
+    kinds = {kind.__name__: kind for kind in (Synthesis, Simulation, *other_kinds)}
+    if "config" in (task := request["task"]):
+        task["config"] = Config(**task["config"])
+    return kinds[request["kind"]](**task), request["stamp"]
+
+
+def _key(task: Task, stamp: Stamp) -> list[str]:
+    """Tasks that are equal have one entry in the cache."""
+    ignored = {item.name: None for item in fields(task) if not item.compare}
+    return [encode(replace(task, **ignored), stamp)]
 
 
 def recall(task: Task, stamp: Stamp) -> Measurement | None:
     """The outcome in this machine's cache, if it holds an undamaged one."""
-    folder = find_cached(_KIND, [encode(task, stamp)])
+    folder = find_cached(_KIND, _key(task, stamp))
     return json.loads((folder / _FILE).read_bytes()) if folder else None
 
 
@@ -146,7 +175,7 @@ def remember(task: Task, stamp: Stamp, outcome: Measurement) -> None:
     if outcome["status"] not in (OK, MISFIT):
         return
     text = json.dumps(plain(outcome))
-    cached(_KIND, [encode(task, stamp)], lambda draft: write_text(draft / _FILE, text))
+    cached(_KIND, _key(task, stamp), lambda draft: write_text(draft / _FILE, text))
     if isinstance(task, Synthesis) and task.seed is not None and outcome["status"] == OK:
         remember(replace(task, seed=None), stamp, {**outcome, "fmax_mhz": None})
 
@@ -159,7 +188,7 @@ def measure(task: Task, layer: Path = Path()) -> Measurement:
 
 
 @cache
-def _digest(*folders: str) -> str:
+def code_digest(*folders: str) -> str:
     """Of the design, the API, this file and all of ``folders``, so that no moved file is missed."""
     files = (file for folder in ("api", "base", *folders) for file in _files(_ROOT / folder))
     return digest_of([source_digest(), *map(Path.read_bytes, (Path(__file__), *files))])[:16]

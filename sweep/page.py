@@ -9,6 +9,7 @@ from ..api.results import plain
 from ..synth.targets import TARGETS
 from .advice import TIE
 from .loss import MOST_LAYER_ERROR, MOST_PERPLEXITY_RATIO, percent
+from .model import advice as model_advice
 from .result import SweepResult
 from .rows import GROUPS
 
@@ -28,6 +29,7 @@ _COLUMNS = {
     "cycle_speedup": "Speed-up in cycles",
     "layer_error": "Layer error",
     "perplexity": "Perplexity",
+    "kl": "KL",
     "accuracy": "Accuracy",
     "cycles": "Cycles",
     "fmax_mhz": "MHz",
@@ -49,10 +51,18 @@ def render_page(result: SweepResult) -> str:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}  # keys keep their order
     environment.filters["figure"] = _figure
     views = [(view, result.rows_of(view)) for view in result.views]
-    return environment.get_template("page.html").render(
+    kind = "model" if result.recipes else "layer"
+    estimated = any(row.cycles_from == "estimate" for row in result.rows)
+    speed = "tokens a second" + ", estimated" * estimated
+    columns = {"tokens_per_second": speed, **_COLUMNS}
+    if result.recipes:
+        columns |= {"cycles": "Cycles" + ", est." * estimated, "cycle_speedup": "Speed-up, est."}
+    return environment.get_template(f"{kind}.html").render(
         result=result,
         views=views,
-        columns=_COLUMNS,
+        columns=columns,
+        speed_title=speed,
+        most_model_ratio=model_advice.MOST_PERPLEXITY_RATIO,
         devices={name: target.device for name, target in TARGETS.items()},
         groups=GROUPS,
         tie=TIE,
@@ -61,9 +71,11 @@ def render_page(result: SweepResult) -> str:
             "views": [{**plain(view), "rows": plain(rows)} for view, rows in views],
             "groups": list(GROUPS),
             "headings": _AREAS,
+            "speedTitle": speed,
+            "densePerplexity": result.scored and result.scored.dense_perplexity,
         },
         style=_asset("page.css"),
-        script=_asset("charts.js") + _asset("page.js"),
+        script=_asset("charts.js") + _asset(f"{kind}.js") + _asset("page.js"),
     )
 
 
@@ -80,6 +92,8 @@ def _figure(value: float | None, key: str = "") -> str:
         return f"{value:.2f}×"
     if key in ("layer_error", "accuracy"):
         return percent(value)
+    if key == "kl":
+        return f"{value:.3f}"
     if key.endswith("_j"):
         units = (1, "J"), (1e-3, "mJ"), (1e-6, "µJ")
         scale, unit = next((pair for pair in units if value >= pair[0]), (1e-9, "nJ"))

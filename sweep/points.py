@@ -34,6 +34,8 @@ class Point:
     weight_sparsity: str | None = None
     budget: Budget | None = None
     """Given if its jobs grade their weights."""
+    recipe: str | None = None
+    """If the workload is a model, the name of one of the grid's recipes."""
 
     @property
     def baseline(self) -> "Point":
@@ -64,8 +66,8 @@ class Point:
         return " ".join(words)
 
 
-def make_point(settings: Mapping[str, Any], *, cycles: bool, area: bool) -> Point:
-    """One value of each axis as a point, without what the measurements cannot tell apart."""
+def split_target(settings: Mapping[str, Any]) -> tuple[dict[str, Any], str]:
+    """The settings with any ``board`` and ``width`` spelled out, and the target apart."""
     build = dict(settings)
     if "board" in build:
         board = find_board(str(build.pop("board")))
@@ -77,7 +79,12 @@ def make_point(settings: Mapping[str, Any], *, cycles: bool, area: bool) -> Poin
             if name in build:
                 raise InputError(f"width and {name} both set {name}; keep one")
             build[name] = bits
-    target = find_target(str(build.pop("target", DEFAULT_TARGET))).name
+    return build, find_target(str(build.pop("target", DEFAULT_TARGET))).name
+
+
+def make_point(settings: Mapping[str, Any], *, cycles: bool, area: bool) -> Point:
+    """One value of each axis as a point, without what the measurements cannot tell apart."""
+    build, target = split_target(settings)
     typed, sparsity = build.pop("keep", None), build.pop("weight_sparsity", None)
     budget = _budget(build.pop("bits", None), build.pop("grade_by", None))
     config = Config(**parse_settings(build))
@@ -148,13 +155,37 @@ def name_points(points: Iterable[Point]) -> dict[Point, str]:
     for peers in devices.values():
         settings = [_other_settings(p.config) for p in peers]
         varied = [key for key in settings[0] if len({each[key] for each in settings}) > 1]
-        names |= {point: _name(point, varied) for point in peers}
+        names |= {
+            point: _recipe_name(point, varied, peers) if point.recipe else _name(point, varied)
+            for point in peers
+        }
     return names
 
 
 def _name(point: Point, varied: list[str]) -> str:
-    config = point.config
-    words = [point.pattern, f"{config.pes} PE{'s' if config.pes > 1 else ''}"]
+    words = [point.pattern, *_build_words(point.config, varied)]
+    words += [f"+{unit}" for unit in point.config.units]
+    if point.keep != (str(Dense()) if point.budget else point.pattern):
+        words.append(f"keep {point.keep}")
+    if point.weight_sparsity:
+        words.append(f"weights {point.weight_sparsity}")
+    if point.budget:
+        words.append(f"{point.budget.bits:g} bits by {point.budget.by}")
+    return ", ".join(words)
+
+
+def _recipe_name(point: Point, varied: list[str], peers: list[Point]) -> str:
+    """The pattern and the units are named only where they differ among one recipe's builds."""
+    alike = [peer for peer in peers if peer.recipe == point.recipe]
+    shared = set.intersection(*(set(peer.config.units) for peer in alike))
+    words = _build_words(point.config, varied)
+    words += [f"pattern {point.pattern}"] * any(peer.pattern != point.pattern for peer in alike)
+    words += [f"+{unit}" for unit in point.config.units if unit not in shared]
+    return f"{point.recipe} on {', '.join(words)}"
+
+
+def _build_words(config: Config, varied: list[str]) -> list[str]:
+    words = [f"{config.pes} PE{'s' if config.pes > 1 else ''}"]
     for key in varied:
         if key in _SHORT and not (config.dense_only and key in _SPARSE_ONLY):
             value = getattr(config, key)
@@ -163,14 +194,7 @@ def _name(point: Point, varied: list[str]) -> str:
     if shown := [f"{key} {value}".lower() for key, value in details.items() if key in varied]:
         presets = (name for name, its in PRESETS.items() if _details(Config(**its)) == details)
         words += [next(presets, ", ".join(shown))] if len(shown) > 1 else shown
-    words += [f"+{unit}" for unit in config.units]
-    if point.keep != (str(Dense()) if point.budget else point.pattern):
-        words.append(f"keep {point.keep}")
-    if point.weight_sparsity:
-        words.append(f"weights {point.weight_sparsity}")
-    if point.budget:
-        words.append(f"{point.budget.bits:g} bits by {point.budget.by}")
-    return ", ".join(words)
+    return words
 
 
 def _other_settings(config: Config) -> dict[str, Any]:

@@ -3,12 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from statistics import median
+from math import inf
 from typing import Any
 
 from ..api.build import Build
 from ..golden.energy import EnergyTable, estimate_energy
-from .agenda import Agenda
+from ..spec.memory import DDR3_MHZ
+from .agenda import Agenda, LayerAgenda
 from .grid import Workload
 from .measure import FAILED, MISFIT, MISMATCH, MISSING, OK, Measurement
 from .points import Point
@@ -26,6 +27,7 @@ GROUPS = {
         *("corrections", "directory", "interleaver", "scatter", "algebra", "share"),
         *("grader", "locator", "plane_ring", "joiner"),
     ),
+    "transformer": ("vector", "scratchpad", "lookahead", "token_registers", "write_splitter"),
 }
 """The engine's blocks by what they are for. Any block that is not named is control."""
 
@@ -40,8 +42,8 @@ class Row:
     """None is a figure that was not asked for, or could not be measured."""
 
     name: str
-    baseline: str
-    """The name of its dense baseline, which is a row too."""
+    baseline: str | None
+    """The name of its dense baseline, which is a row too. A model's rows have none."""
     view: str
     """The title of the view that it is compared in."""
     target: str | None
@@ -55,6 +57,17 @@ class Row:
     bits: float | None = None
     """As the grid asked, if the weights are graded."""
     grade_by: str | None = None
+    memory: str | None = None
+
+    context: int | None = None
+    """This group is for a model as the workload. The counters below are then a token's."""
+    recipe: str | None = None
+    tokens_per_second: float | None = None
+    clock_mhz: float | None = None
+    cycles_from: str | None = None
+    """``estimate`` or ``rtl``."""
+    estimated_cycles: int | None = None
+    kl: float | None = None
 
     luts: int | None = None
     ffs: int | None = None
@@ -76,7 +89,7 @@ class Row:
     macs_per_cycle: float | None = None
     """Dense-equivalent: the whole layer's multiplies, skipped or not."""
     gmacs: float | None = None
-    """``macs_per_cycle`` at the median Fmax, in 10⁹ a second."""
+    """``macs_per_cycle`` at the median Fmax, in 10⁹ a second. DDR3 holds the clock to its own."""
     gmacs_min: float | None = None
     gmacs_max: float | None = None
     energy_j: float | None = None
@@ -100,7 +113,8 @@ class Row:
     pareto: bool = False
     """No other row of its device and workload is both as fast and as small.
 
-    Rows over the default limits on quality do not count.
+    A layer's rows over the default limits on quality do not count. For a model, the other row
+    must also have as low a perplexity.
     """
 
     flags: str
@@ -111,39 +125,42 @@ class Row:
     blocks: dict[str, Counts] = field(default_factory=dict)
     energy_parts_j: dict[str, float] = field(default_factory=dict)
     counters: Counts = field(default_factory=dict)
+    steps: Counts = field(default_factory=dict)
+    """A token's estimated cycles, by group of steps."""
 
     @property
     def logic(self) -> int | None:
         return self.gates if self.luts is None else self.luts
 
 
-def view_title(target: str | None, work: Workload | None) -> str:
+def view_title(target: str | None, work: object) -> str:
     return ", ".join(str(part) for part in (target, work) if part)
 
 
 def make_rows(
-    plan: Agenda, work: Workload | None, qualities: list[Quality], table: EnergyTable
+    plan: LayerAgenda, work: Workload | None, qualities: list[Quality], table: EnergyTable
 ) -> dict[Point, Row]:
-    rows = {point: _row(plan, point, work, qualities, table) for point in plan.points}
+    points = plan.points_on(work.memory) if work else plan.points
+    rows = {point: _row(plan, point, work, qualities, table) for point in points}
     return {point: _compare(row, rows[point.baseline]) for point, row in rows.items()}
 
 
 def _row(
-    plan: Agenda, point: Point, work: Workload | None, qualities: list[Quality], table: EnergyTable
+    plan: LayerAgenda,
+    point: Point,
+    work: Workload | None,
+    qualities: list[Quality],
+    table: EnergyTable,
 ) -> Row:
-    syntheses = plan.syntheses(point)
-    routes = {task.seed: plan.outcome(task) for task in syntheses}
     runs = [plan.outcome(plan.simulation(point, work))] if work else []
-    packs = [plan.outcome(replace(task, seed=None)) for task in syntheses[:1]]
-    figures = _area([*routes.values(), *packs]) | _clock(routes)
+    figures = chip_figures(plan, point, runs)
     if work and runs[0]["status"] == OK:
         assert plan.layer and work.tokens
         multiplies = work.tokens * plan.layer.inputs * plan.layer.outputs
-        figures |= _job(point, runs[0], multiplies, figures, table)
+        figures |= _job(point, work, runs[0], multiplies, figures, table)
     if quality := best_quality(qualities, point):
         scores = {"perplexity": quality.perplexity, "accuracy": quality.accuracy}
         figures |= {**scores, "quality": quality.setting}
-    status, message = _status(runs, routes, packs)
     return Row(
         name=plan.names[point],
         baseline=plan.names[point.baseline],
@@ -151,8 +168,7 @@ def _row(
         target=point.target,
         tokens=work.tokens if work else None,
         storage=plan.simulation(point, work).storage if work else None,
-        status=status,
-        message=message,
+        memory=work.memory if work else None,
         pattern=point.pattern,
         keep=point.keep,
         weight_sparsity=point.weight_sparsity,
@@ -162,6 +178,16 @@ def _row(
         build=Build(point.config),
         **figures,
     )
+
+
+def chip_figures(plan: Agenda, point: Point, runs: list[Measurement]) -> dict[str, Any]:
+    """A row's area and clock, and its status, which ``runs`` count in too."""
+    syntheses = plan.syntheses(point)
+    routes = {task.seed: plan.outcome(task) for task in syntheses}
+    packs = [plan.outcome(replace(task, seed=None)) for task in syntheses[:1]]
+    status, message = _status(runs, routes, packs)
+    figures = _area([*routes.values(), *packs]) | _clock(routes, plan.fmax(point))
+    return figures | {"status": status, "message": message}
 
 
 def _status(
@@ -187,28 +213,34 @@ def _area(outcomes: list[Measurement]) -> dict[str, Any]:
     return {**found["area"], "blocks": found["blocks"], "groups": groups}
 
 
-def _clock(routes: Mapping[int | None, Measurement]) -> dict[str, Any]:
+def _clock(routes: Mapping[int | None, Measurement], fmax: float | None) -> dict[str, Any]:
     by_seed = {seed: route["fmax_mhz"] for seed, route in routes.items() if route.get("fmax_mhz")}
     if not (clocks := list(by_seed.values())):
         return {}
     return {
         "fmax_by_seed": by_seed,
-        "fmax_mhz": median(clocks),
+        "fmax_mhz": fmax,
         "fmax_min_mhz": min(clocks),
         "fmax_max_mhz": max(clocks),
     }
 
 
 def _job(
-    point: Point, run: Measurement, multiplies: int, chip: dict[str, Any], table: EnergyTable
+    point: Point,
+    work: Workload,
+    run: Measurement,
+    multiplies: int,
+    chip: dict[str, Any],
+    table: EnergyTable,
 ) -> dict[str, Any]:
     counters = run["counters"]
     rate = multiplies / counters["cycles"]
     energy = estimate_energy(point.config, counters, table)
     figures = {name: counters[name] for name in ("cycles", "macs", "bytes_read", "bytes_written")}
     if "fmax_mhz" in chip:
+        most = DDR3_MHZ if work.memory == "ddr3" else inf
         for end in ("", "_min", "_max"):
-            figures[f"gmacs{end}"] = rate * chip[f"fmax{end}_mhz"] / 1000
+            figures[f"gmacs{end}"] = rate * min(most, chip[f"fmax{end}_mhz"]) / 1000
     return figures | {
         "counters": counters,
         "bits_read": run["bits"],

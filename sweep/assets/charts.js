@@ -72,9 +72,9 @@ function scatter(box, { points, x, y, height, lines = () => [] }) {
   box.append(plot);
 
   const labels = [];
-  for (const { kind, path, label } of lines(xs, ys)) {
+  for (const { kind, path, label, colour } of lines(xs, ys)) {
     const corners = path.map(([a, b]) => [across(a), up(b)]);
-    plot.append(svg("polyline", { class: kind, points: corners.join(" ") }));
+    plot.append(svg("polyline", { class: kind, points: corners.join(" "), style: colour ? `stroke:${colour}` : "" }));
     if (label) labels.push([label, across(label.x), up(label.y)]);
   }
   const taken = [];
@@ -98,6 +98,16 @@ function scatter(box, { points, x, y, height, lines = () => [] }) {
   const named = points.filter((p) => p.label).map((p) => [{ text: p.label }, across(p.x), up(p.y)]);
   const frame = { left: left + 2, right: width, top: top - 12, bottom };
   for (const [{ text }, cx, cy] of [...named, ...labels]) place(plot, text, cx, cy, taken, frame);
+}
+
+/** The path along the highest point at or before each x, out to `end`. */
+function staircase(points, end) {
+  const path = [];
+  for (const { x, y } of points.toSorted((a, b) => a.x - b.x || b.y - a.y)) {
+    const level = path.at(-1)?.[1] ?? y;
+    if (y >= level) path.push([x, level], [x, y]);
+  }
+  return path.length ? [...path, [end, path.at(-1)[1]]] : path;
 }
 
 /** Writes `text` at the first free place around a point, or nowhere. */

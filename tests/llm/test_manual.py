@@ -86,8 +86,8 @@ def test_the_examples_run(
     monkeypatch.chdir(shutil.copytree(inputs, tmp_path / "page"))
     for kind, body in blocks(page):
         if kind == "toml":
-            Path("file.toml").write_text(body)
-            readers = {"sweeps": read_grid, "estimates": read_energy_table}
+            Path("file.toml").write_text(re.sub(r"HuggingFaceTB/[\w-]+", str(folder), body))
+            readers = {"estimates": read_grid if "[workload]" in body else read_energy_table}
             assert readers.get(page, lambda file: resolve_build(config_file=file))("file.toml")
         elif kind == "python" and "fiberloom" in body:
             names = {"model": tiny(), "ids": ids, "x": np.load("x.npy"), "w": np.load("w.npy")}

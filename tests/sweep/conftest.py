@@ -1,4 +1,6 @@
 import json
+import random
+import shutil
 from dataclasses import dataclass, field
 
 import pytest
@@ -7,7 +9,9 @@ from fiberloom.api.build import resolve_build
 from fiberloom.api.evaluate import Evaluation
 from fiberloom.api.results import plain
 from fiberloom.api.sweep import sweep
+from fiberloom.base.errors import InputError
 from fiberloom.sweep import measure, runners
+from fiberloom.sweep.model.tasks import TASKS
 
 
 @pytest.fixture
@@ -30,10 +34,19 @@ class Mock:
     """Gives an outcome to use instead, or raises."""
 
     def execute(self, request, *_):
-        task, _ = measure.decode(request)
+        task, _ = measure.decode(request, *TASKS)
         self.tasks.append(task)
+        if isinstance(task, TASKS):
+            return self.trouble(task) or self.on_model(task)
         made = self.chip if isinstance(task, measure.Synthesis) else self.job
         return self.trouble(task) or made(task)
+
+    def on_model(self, task):
+        """A tiny model is measured for real."""
+        try:
+            return task.run(None)
+        except InputError as error:
+            return {"status": "failed", "message": str(error)}
 
     def chip(self, task):
         config = task.config
@@ -73,6 +86,15 @@ def mock(monkeypatch, empty_cache, need_sim):
 @pytest.fixture
 def mock_sweep(mock, grid, tmp_path):
     return lambda text, **options: sweep(grid(text), tmp_path / "out", jobs=1, **options)
+
+
+@pytest.fixture
+def model_files(chat_model, tmp_path):
+    """A tiny model and a text, beside the grid."""
+    shutil.copytree(chat_model(), tmp_path / "model")
+    words = random.Random(0).choices("the loom weaves a thin fiber of 16 strands".split(), k=300)
+    (tmp_path / "text.txt").write_text(" ".join(words))
+    return tmp_path
 
 
 @pytest.fixture

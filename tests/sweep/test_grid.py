@@ -7,7 +7,7 @@ from fiberloom.base.errors import InputError
 from fiberloom.cli.options import add_build_flags, build_from
 from fiberloom.spec.config import Config
 from fiberloom.spec.presets import PRESETS
-from fiberloom.sweep.agenda import Agenda
+from fiberloom.sweep.agenda import LayerAgenda
 from fiberloom.sweep.grid import read_grid
 from fiberloom.sweep.points import make_point
 
@@ -15,7 +15,9 @@ EXAMPLES = sorted((Path(__file__).parents[2] / "examples" / "grids").glob("*.tom
 
 
 def test_lists_are_crossed_and_points_share_their_baseline(grid):
-    plan = Agenda(read_grid(grid('pattern = ["2:4", "8:16"]\npes = [4, 8]\nmetadata = "index"')))
+    plan = LayerAgenda(
+        read_grid(grid('pattern = ["2:4", "8:16"]\npes = [4, 8]\nmetadata = "index"'))
+    )
     assert list(plan.names.values()) == [
         "dense, 4 PEs",
         "2:4, 4 PEs, index",
@@ -35,7 +37,7 @@ def test_each_part_overrides_the_shared_settings(grid):
 
 
 def test_a_name_sums_up_a_preset(grid):
-    names = Agenda(read_grid(grid('preset = ["default", "tiny"]'))).names.values()
+    names = LayerAgenda(read_grid(grid('preset = ["default", "tiny"]'))).names.values()
     assert [name.split(", ")[-1] for name in names] == ["128-bit bus", "bitmask", "tiny", "tiny"]
 
 
@@ -44,7 +46,7 @@ def test_units_are_alternatives_and_only_theirs_prune_the_weights(grid):
         'with = ["none", "sparse-weights", ["algebra", "corrections"]]\nweight_sparsity = "75 %"\n'
         'bus_bits = [64, 128]\nmax_burst = [16, 256]\nkeep = ["4:16", "50%"]'
     )
-    plan = Agenda(read_grid(grid(text)))
+    plan = LayerAgenda(read_grid(grid(text)))
     assert {(p.config.units, p.weight_sparsity) for p in plan.points} == {
         ((), None),
         (("sparse-weights",), "75%"),
@@ -134,7 +136,7 @@ def test_a_setting_goes_by_the_names_that_people_type(grid, typed, plain):
 )
 def test_a_mistake_is_named(grid, text, message):
     with pytest.raises(InputError) as raised:
-        Agenda(read_grid(grid(text)))
+        LayerAgenda(read_grid(grid(text)))
     assert message in str(raised.value)
 
 
@@ -151,5 +153,7 @@ def test_a_points_flags_make_its_build(settings):
 def test_the_examples_are_grids():
     assert len(EXAMPLES) >= 3
     for path in EXAMPLES:
+        if path.stem == "model":
+            continue  # It names a model on the hub, so the tests of models read it.
         asked = read_grid(path)
-        assert len(Agenda(asked).points) > len(asked.points) > 1 and not asked.skipped
+        assert len(LayerAgenda(asked).points) > len(asked.points) > 1 and not asked.skipped

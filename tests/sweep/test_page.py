@@ -96,3 +96,25 @@ def test_the_page_shows_only_what_was_measured(mock, mock_sweep, visit):
     page = visit(mock_sweep("pes = 3"))
     assert charts(page) == [] and "No build to recommend" in page.inner_text(".verdict")
     assert MARKUP in page.inner_text(".notes")
+
+
+def test_a_models_page_plots_speed_against_perplexity_and_area(mock_sweep, model_files, visit):
+    (model_files / "text.txt").rename(model_files / "<img src=x>.txt")
+    work = 'model = "model"\ntext = "<img src=x>.txt"\nwindows = 1\nrecipes = ["dense", "2:4"]'
+    result = mock_sweep(f"pes = [2, 4]\n[workload]\n{work}\n[limits]\nperplexity = 1e6")
+    page = visit(result)
+    verdict = page.locator(".verdict:visible")
+    assert verdict.locator("h2").inner_text() == "Run 2:4 on 4 PEs"
+    assert verdict.locator("pre").inner_text().splitlines() == result.views[0].commands
+    assert "Tokens a second, estimated" in verdict.inner_text()
+    assert "<img src=x>.txt" in page.inner_text("header") and not page.locator("img").count()
+    assert charts(page) == ["quality", "pareto", "steps", "area", "fmax"]
+    small, large = (
+        [
+            page.locator(f'#{chart} [data-name="2:4 on {pes} PEs"] .ring').bounding_box()
+            for chart in ("quality", "pareto")
+        ]
+        for pes in (2, 4)
+    )
+    assert abs(small[0]["x"] - large[0]["x"]) < 2 and small[1]["x"] < large[1]["x"]
+    assert small[0]["y"] > large[0]["y"] and small[1]["y"] > large[1]["y"]

@@ -284,3 +284,14 @@ def test_the_exit_code_tells_a_wrong_result_from_a_misfit(mock, cli, grid, tmp_p
 def test_a_bad_flag_is_named(mock, cli, grid, tmp_path, flags):
     outcome = cli("sweep", grid("pes = 4"), "-o", tmp_path, *flags)
     assert outcome.code == 2 and flags[0] in outcome.err
+
+
+def test_a_layer_runs_on_each_memory_that_serves_its_bus(mock, mock_sweep, need_sim):
+    need_sim("compiled", memory="ddr3")
+    work = "[workload]\ntokens = 1\nlatency = 99"
+    result = mock_sweep(f'bus_bits = [64, 128]\nmemory = ["reference", "ddr3"]\n{work}')
+    reference, ddr3 = (result.rows_of(view) for view in result.views)
+    assert (len(reference), len(ddr3), result.views[1].title) == (4, 2, "ecp5-85f, 1 token, ddr3")
+    runs = {(t.memory, t.latency) for t in mock.tasks if isinstance(t, Simulation)}
+    assert runs == {("reference", 99), ("ddr3", 30)}
+    assert ddr3[0].fmax_mhz == 120 and ddr3[0].gmacs == ddr3[0].macs_per_cycle / 10

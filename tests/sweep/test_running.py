@@ -152,7 +152,7 @@ def test_a_process_that_goes_wrong_is_an_outcome(empty_cache):
 
 def test_a_stamp_follows_a_source_into_a_new_folder(tmp_path, monkeypatch):
     monkeypatch.setattr(measure, "_ROOT", tmp_path)
-    monkeypatch.setattr(measure, "_digest", measure._digest.__wrapped__)
+    monkeypatch.setattr(measure, "code_digest", measure.code_digest.__wrapped__)
     task = measure.Simulation(Config(), "8:16", None, 1, "dense", 30, "")
     with pytest.raises(FileNotFoundError):
         task.source()

@@ -1,0 +1,1 @@
+"""A sweep whose workload is a whole model: its recipes, their measurements and the advice."""
