@@ -24,9 +24,8 @@
 
 static uint8_t *memory;
 static const char *path, *flaw = "";
-static uint32_t registers[1024], cache[8192], step, ticks = 0xFFF00000u, fault, idle;
-static uint16_t last_sent;
-static bool busy, typed;
+static uint32_t registers[1024], cache[8192], step, ticks = 0xFFF00000u, fault, idle, looks;
+static bool busy;
 
 static bool has(const char *name)
 {
@@ -50,7 +49,7 @@ static uint32_t run_chain(void)
     struct fiberloom_candidate *candidates = in_memory(network->candidates);
 
     ticks += RUN_TICKS;
-    typed = false;
+    looks = 0;
     idle = 0;
     if (end > network->context || count > (chain == network->decode ? 1u : network->tile))
         return FIBERLOOM_FAULT_CONTEXT;
@@ -98,17 +97,17 @@ enum fiberloom_result fiberloom_self_test(struct fiberloom_engine *engine,
     return has("lanes") ? FIBERLOOM_MISMATCH : FIBERLOOM_OK;
 }
 
-/* Time passes only in runs, in the self-test, after a line, and in an impatient sleep. */
+/* Time passes only in runs, in an impatient sleep, and while the firmware watches the clock. */
 static uint32_t now(void *context)
 {
     (void)context;
-    return ticks += (typed || last_sent == (':' << 8 | ' ')) && !has("timer") ? 10000u : 0u;
+    return ticks += ++looks > 8u && !has("timer") ? 10000u : 0u;
 }
 
 static void nap(void *context, uint32_t most)
 {
     (void)context;
-    typed = false;
+    looks = 0;
     ticks += has("impatient") ? most : 0u;
 }
 
@@ -131,7 +130,6 @@ static int receive(void *context)
     idle = 0;
     if (read(STDIN_FILENO, &byte, 1) != 1)
         return FIBERLOOM_HUNG_UP;
-    typed |= byte == '\r' || byte == '\n';
     return byte;
 }
 
@@ -139,7 +137,7 @@ static void send(void *context, uint8_t byte)
 {
     (void)context;
     idle = 0;
-    last_sent = (uint16_t)(last_sent << 8 | byte);
+    looks = 0;
     putchar(byte);
 }
 
