@@ -1,9 +1,12 @@
 """The engine as a LiteX core, for any SoC that has LiteDRAM with a port of 128 bits."""
 
+from copy import copy
+from itertools import product
+
 from amaranth.lib.wiring import Out
 from litex.gen import LiteXModule
 from litex.soc.integration.soc import SoC, SoCRegion
-from litex.soc.interconnect import axi
+from litex.soc.interconnect import axi, stream
 from litex.soc.interconnect.csr_eventmanager import EventManager, EventSourceLevel
 from migen import ClockSignal, Instance, ResetSignal, Signal
 
@@ -16,7 +19,7 @@ from ...hw.export.design import Design
 from ...spec.config import Config, log2
 from ...spec.memory import DDR3_BUS_BITS, DDR3_BYTES
 from ...spec.registers import ADDRESS_BITS
-from .registered import RegisteredPort
+from .registered import RegisteredPort, RegisteredStream
 
 _FIXED = {"size": log2(DDR3_BUS_BITS // 8), "burst": axi.BURST_INCR}
 """The engine never varies these, and the front end is smaller for knowing it."""
@@ -45,13 +48,19 @@ class Engine(LiteXModule):
         self.ev.finalize()
         self.port = port = RegisteredPort(soc.sdram.crossbar.get_port())
         self.front_end = AxiFrontEnd(port.outer)
+        # A write's address is accepted at the end of the front end's longest path.
+        memory = copy(self.front_end.axi)
+        memory.aw = stream.Endpoint(memory.aw.description)
+        self.submodules += RegisteredStream(memory.aw, self.front_end.axi.aw, "addr", "len", "id")
+        for channel, field in product((self.front_end.axi.aw, self.front_end.axi.ar), _FIXED):
+            self.comb += getattr(channel, field).eq(_FIXED[field])
         # The reset has far to go, so it gets a cycle of its own.
         reset = Signal(reset=1, reset_less=True, name=f"{name}_reset")
         self.sync += reset.eq(ResetSignal())
         pins = {"i_clk": ClockSignal(), "i_rst": reset, "o_irq": self.ev.done.trigger}
         for prefix, signature, bus in (
             ("s_axil", LITE.flip(), self.registers),
-            ("m_axi", master_signature(config), self.front_end.axi),
+            ("m_axi", master_signature(config), memory),
         ):
             for pin, member in signature.members.items():
                 channel = pin[:2] if pin[0] == "a" else pin[0]
@@ -59,9 +68,7 @@ class Engine(LiteXModule):
                 outer = getattr(getattr(bus, channel), field, None)
                 inner = Signal(member.shape, name=f"{name}_{prefix}_{pin}")
                 pins[f"{'o' if member.flow == Out else 'i'}_{prefix}_{pin}"] = inner
-                if outer is not None and prefix == "m_axi" and field in _FIXED:
-                    self.comb += outer.eq(_FIXED[field])
-                elif outer is not None:
+                if outer is not None and field not in _FIXED:
                     self.comb += outer.eq(inner) if member.flow == Out else inner.eq(outer)
         self.specials += Instance(module, name=name, **pins)
 

@@ -9,22 +9,22 @@ from migen import If, Module
 from migen.fhdl.structure import _Assign
 
 
-class RegisteredPort(Module):
-    """A crossbar port behind a register, whose ``outer`` takes a command every other cycle.
+class RegisteredStream(Module):
+    """Takes an item from ``master`` every other cycle, so no path runs to ``slave`` and back."""
 
-    That is the DRAM's own rate, and so no path runs through the crossbar and back to the master.
-    """
+    def __init__(self, master: stream.Endpoint, slave: stream.Endpoint, *fields: str) -> None:
+        self.comb += master.ready.eq(~slave.valid)
+        take = master.connect(slave, keep={"valid", *fields})
+        self.sync += If(~slave.valid, take).Elif(slave.ready, slave.valid.eq(0))
+
+
+class RegisteredPort(Module):
+    """A crossbar port behind a register. A command every other cycle is the DRAM's own rate."""
 
     def __init__(self, port: LiteDRAMNativePort) -> None:
         self.outer = outer = LiteDRAMNativePort(port.mode, port.address_width, port.data_width)
-        self.comb += [
-            outer.cmd.ready.eq(~port.cmd.valid),
-            outer.wdata.connect(port.wdata),
-            port.rdata.connect(outer.rdata),
-        ]
-        self.sync += If(
-            ~port.cmd.valid, outer.cmd.connect(port.cmd, keep={"valid", "we", "addr"})
-        ).Elif(port.cmd.ready, port.cmd.valid.eq(0))
+        self.submodules += RegisteredStream(outer.cmd, port.cmd, "we", "addr")
+        self.comb += outer.wdata.connect(port.wdata), port.rdata.connect(outer.rdata)
 
 
 class RegisteredBus(Module):
