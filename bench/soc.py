@@ -1,10 +1,10 @@
 """The SoC with SmolLM2-135M-Instruct at 3 bits: its route, and a reply on its simulation.
 
-    python bench/soc.py DATA
+    python bench/soc.py DATA [--no-route]
 
 DATA holds text/wikitext2-valid.txt, which the recipe is tuned on. Rewrites the tables of
-``docs/chat.md``, and exits with 1 if the SoC's tokens are not the golden model's. It takes most of
-an hour, and keeps its recipe and its SoC in build/soc.
+``docs/chat.md``, and exits with 1 if the SoC's tokens are not the golden model's. It takes about
+half an hour, and keeps its recipe and its SoC in build/soc.
 """
 
 import argparse
@@ -17,12 +17,13 @@ from _pages import DOCS, Rows, markdown, rewrite
 from fiberloom.api.run import run
 from fiberloom.api.soc import SocResult, soc
 from fiberloom.api.tune import tune
-from fiberloom.host.chat.link import ChatLink, Reply
+from fiberloom.host.chat.link import ChatLink, Reply, Token
 from fiberloom.soc.simulator import preloaded
 from fiberloom.spec.memory import DDR3_PEAK
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-PROMPT = "What is the capital of France?"
+PROMPT = "Hi!"
+"""With the chat template, it has 32 tokens."""
 CONTEXT, MOST_TOKENS = 128, 16
 FOLDER = Path("build/soc")
 
@@ -31,13 +32,12 @@ def converse(folder: Path) -> tuple[Reply, list[int]]:
     """The reply, and the engine's own cycles up to each of its tokens."""
     with preloaded(folder) as simulator:
         link, busy = ChatLink(simulator), []
-        link.connect()
-        reply = link.ask(
-            PROMPT,
-            tokens=MOST_TOKENS,
-            fresh=True,
-            on_token=lambda _: busy.append(simulator.engine_cycles),
-        )
+
+        def on_token(token: Token) -> None:
+            busy.append(simulator.engine_cycles)
+            print(f"{token}, and the engine has run for {busy[-1]} cycles", flush=True)
+
+        reply = link.ask(PROMPT, tokens=MOST_TOKENS, fresh=True, on_token=on_token)
     return reply, busy
 
 
@@ -62,21 +62,25 @@ def route(made: SocResult) -> Rows:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", metavar="DATA", nargs="?", type=Path)
-    if not (data := parser.parse_args().data):
+    parser.add_argument("--no-route", action="store_true", help="measure the reply alone")
+    args = parser.parse_args()
+    if not (data := args.data):
         return print("left out: the recipe needs DATA")
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("fiberloom").setLevel(logging.INFO)
     if not (recipe := FOLDER / "recipe.json").exists():
         tune(MODEL, text=data / "text/wikitext2-valid.txt", bits=3, out=recipe)
-    made = soc(MODEL, recipe=recipe, context=CONTEXT, out=FOLDER)
-    rewrite(DOCS / "chat.md", "route", markdown(route(made)))
+    made = soc(MODEL, recipe=recipe, context=CONTEXT, out=FOLDER, route=not args.no_route)
+    if made.bitstream:
+        rewrite(DOCS / "chat.md", "route", markdown(route(made)))
     reply, busy = converse(FOLDER)
-    print(repr(reply.text))
+    print(reply)
     options = {"recipe": recipe, "build": made.build, "context": CONTEXT}
     golden = run(MODEL, prompt=PROMPT, tokens=MOST_TOKENS, chat=True, offload="all", **options)
     if reply.token_ids != golden.token_ids:
         raise SystemExit(f"the SoC gave {reply.token_ids}, and the golden model {golden.token_ids}")
-    rewrite(DOCS / "chat.md", "rate", markdown(rate(reply, busy, made.clock_mhz)))
+    said = f'Asked "{PROMPT}", the SoC answers "{reply.text}"\n\n'
+    rewrite(DOCS / "chat.md", "rate", said + markdown(rate(reply, busy, made.clock_mhz)))
 
 
 if __name__ == "__main__":
