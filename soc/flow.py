@@ -10,19 +10,21 @@ from typing import Any
 
 from ..base.cache import cached
 from ..base.errors import FiberloomError
-from ..base.files import write_files
+from ..base.files import write_files, write_text
 from ..base.scratch import scratch_folder
+from ..base.tools import require
 from ..hw.export.design import Design
 from ..spec.boards import Board
 from ..synth import __file__ as _SYNTH
 from ..synth.board import BitstreamFlow
-from ..synth.flow import NEXTPNR_REPORT, Options
+from ..synth.families.ecp5.placer import place
+from ..synth.flow import DELAYS, LAYOUT, NETLIST, NEXTPNR_REPORT, Options
 from ..synth.wrapper import INSTANCE, Pins
 from .folder import BITSTREAM, LOGS, PINS, REPORT, VERILOG
 from .generate import bios, gateware
 from .plan import TOP
 
-_ROUTED = "routed.json"
+_PACKED, _ROUTED = "packed.json", "routed.json"
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +35,7 @@ class SocFlow(BitstreamFlow):
     def __init__(self, board: Board, *, seed: int, program: bool) -> None:
         # ABC slows every path of a module to match its slowest, and LiteX's is the slowest of all.
         super().__init__(board, Options(seed=seed, separate_blocks=True), program=program)
+        require("c++")
 
     def build(self, design: Design, mhz: float, failed: Path) -> Path:
         """A folder of the cache with ``ROUTED_FILES``. No model is in them, so all models share it.
@@ -45,7 +48,7 @@ class SocFlow(BitstreamFlow):
         pins = Pins(name=name, verilog=outer, constraints=soc.constraints, mhz=mhz)
 
         def route(draft: Path) -> None:
-            log.info("making the bitstream, which takes about half an hour and is cached")
+            log.info("making the bitstream, which takes about a quarter of an hour and is cached")
             with scratch_folder() as work:
                 try:
                     report = self._report(pins, verilog, work)
@@ -63,7 +66,8 @@ class SocFlow(BitstreamFlow):
                 files[BITSTREAM] = self.bitstream(TOP, work)
                 write_files({draft / file: content for file, content in files.items()})
 
-        ours = (Path(__file__), *sorted(Path(_SYNTH).parent.rglob("*.py")))
+        found = sorted(Path(_SYNTH).parent.rglob("*"))
+        ours = (Path(__file__), *(path for path in found if path.suffix in (".py", ".h", ".cpp")))
         tools = repr((str(self.yosys), str(self.nextpnr), self.options.seed, pins))
         return cached("soc-route", [verilog, tools, *map(Path.read_bytes, ours)], route)
 
@@ -71,9 +75,17 @@ class SocFlow(BitstreamFlow):
         report = asdict(self.run_on(pins, verilog, TOP, work))
         return report | {"own_fmax_mhz": self._time_own_part(work)}
 
+    def _nextpnr(self, folder: Path, *arguments: str) -> dict[str, Any]:
+        """The placer needs the delays of the packed cells."""
+        delays = ("--sdf", DELAYS) if _PACKED in arguments else ()
+        return super()._nextpnr(folder, *arguments, *delays)
+
     def _route(self, folder: Path, placer_flags: Mapping[str, str]) -> dict[str, Any]:
-        flags = {"--placer-heap-timingweight": "30", "--write": _ROUTED}
-        return super()._route(folder, {**placer_flags, **flags})
+        """The SoC takes most of the block RAMs, and nextpnr's placers then scatter its logic."""
+        placed = place(folder / _PACKED, folder / DELAYS, self.options.seed, self.options.timeout)
+        write_text(folder / NETLIST, placed)
+        outputs = ("--detailed-timing-report", self.backend.layout, LAYOUT, "--write", _ROUTED)
+        return self._nextpnr(folder, "--no-pack", *outputs)
 
     def _time_own_part(self, work: Path) -> float:
         """Fmax of the same placement and wires, by nextpnr's tables for the board's UM5G part."""

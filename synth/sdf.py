@@ -32,7 +32,7 @@ def timing_report(sdf: str, assumed_ns: Mapping[str, float]) -> dict[str, Any]:
 
     ``assumed_ns`` has a delay from any input to any output, for each type of cell that has none.
     """
-    arcs, setups = _read(sdf.replace("\\", ""), assumed_ns)
+    arcs, setups = read_delays(sdf, assumed_ns)
     latest: dict[Pin, tuple[float, _Arc]] = {}
     sources = {pin: [arc.source for arc in into if arc.source] for pin, into in arcs.items()}
     for pin in TopologicalSorter(sources).static_order():
@@ -58,10 +58,11 @@ def timing_report(sdf: str, assumed_ns: Mapping[str, float]) -> dict[str, Any]:
     }
 
 
-def _read(
+def read_delays(
     sdf: str, assumed_ns: Mapping[str, float]
 ) -> tuple[dict[Pin, list[_Arc]], dict[Pin, float]]:
     """The arcs into each pin, and the set-up time of each pin at which a path ends."""
+    sdf = sdf.replace("\\", "")
     arcs: dict[Pin, list[_Arc]] = defaultdict(list)
     inputs: dict[str, list[str]] = defaultdict(list)
     outputs: dict[str, list[str]] = defaultdict(list)

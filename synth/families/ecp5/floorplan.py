@@ -11,6 +11,7 @@ from typing import Any
 
 from ...family import Target
 from ...naming import Cell, lookup
+from .sites import DSP_ROWS, DSP_SITES, RAM_SITES, Site
 
 MOST_FREE_LANES = 64
 """nextpnr places an engine of up to this many lanes well without a floorplan."""
@@ -22,13 +23,7 @@ _DSPS_A_TIE = 4
 _GAP = 10
 """Sites in the middle of each row that are left to the weight ring and the control."""
 
-# The 85F, by Project Trellis's tile grid: each row has 13 groups of four sites.
-_GROUPS = (*range(4, 59, 9), *range(69, 115, 9))
-_DSP_ROWS, _RAM_ROWS, _CENTRE = (10, 34, 58), (22, 46, 70, 82), (62, 58)
-_DSPS = 4 * len(_GROUPS) * len(_DSP_ROWS)
-_RAM_SITES = [(x + 2 * z, y, f"EBR{z}") for y in _RAM_ROWS for x in _GROUPS for z in range(4)]
-
-Site = tuple[int, int, str]
+_CENTRE = (62, 58)
 
 
 def plan_floor(module: dict[str, Any], cells: list[Cell], target: Target) -> bool:
@@ -36,14 +31,15 @@ def plan_floor(module: dict[str, Any], cells: list[Cell], target: Target) -> boo
     dsps, rams = (_by_lane(module, cells, kind) for kind in ("DSP", "block RAM"))
     others, _ = rams.pop(None, []), dsps.pop(None, [])
     lanes = [name for lane in sorted(dsps) for name in dsps[lane]]
-    fits = len(lanes) <= _DSPS and len(others) + sum(map(len, rams.values())) <= len(_RAM_SITES)
+    blocks = len(others) + sum(map(len, rams.values()))
+    fits = len(lanes) <= len(DSP_SITES) and blocks <= len(RAM_SITES)
     if not (re.match(r"LFE5U\w*-85F", target.device) and len(dsps) > MOST_FREE_LANES and fits):
         return False
     places = dict(zip(lanes, _snake(len(lanes)), strict=True))
     places |= _nearest({ram: places[dsps[lane][0]] for lane in dsps for ram in rams.get(lane, ())})
     # nextpnr places the weight ring's RAMs. The control's RAMs draw its logic to the middle.
     control = sorted(name for name in others if not name.startswith("feeder.ring"))
-    free = sorted(set(_RAM_SITES) - set(places.values()), key=lambda s: (dist(s[:2], _CENTRE), s))
+    free = sorted(set(RAM_SITES) - set(places.values()), key=lambda s: (dist(s[:2], _CENTRE), s))
     central = sorted(free[: len(control)], key=lambda site: (site[1], site[0]))
     for name, (x, y, site) in (*places.items(), *zip(control, central, strict=True)):
         module["cells"][name]["attributes"]["BEL"] = f"X{x}/Y{y}/{site}"
@@ -55,9 +51,9 @@ def _nearest(wishes: dict[str, Site]) -> dict[str, Site]:
     """A site for each RAM, as near as can be to the one that it wishes for."""
     from scipy.optimize import linear_sum_assignment
 
-    costs = [[dist(wish[:2], site[:2]) ** 2 for site in _RAM_SITES] for wish in wishes.values()]
+    costs = [[dist(wish[:2], site[:2]) ** 2 for site in RAM_SITES] for wish in wishes.values()]
     chosen = linear_sum_assignment(costs)[1] if costs else ()
-    return {name: _RAM_SITES[index] for name, index in zip(wishes, chosen, strict=True)}
+    return {name: RAM_SITES[index] for name, index in zip(wishes, chosen, strict=True)}
 
 
 def _tie_locally(module: dict[str, Any], dsps: list[str]) -> None:
@@ -97,9 +93,9 @@ def _by_lane(module: dict[str, Any], cells: list[Cell], kind: str) -> dict[Any, 
 def _snake(count: int) -> list[Site]:
     """DSP sites along one row and back along the next, so that adjacent lanes are neighbours."""
     sites = []
-    for turn, y in enumerate(_DSP_ROWS):
-        row = [(x + z, y, f"MULT18_{z}") for x in _GROUPS for z in (0, 1, 4, 5)]
-        wanted = (count + turn) // len(_DSP_ROWS)
+    for turn, y in enumerate(DSP_ROWS):
+        row = [site for site in DSP_SITES if site[1] == y]
+        wanted = (count + turn) // len(DSP_ROWS)
         gap = min(_GAP, len(row) - wanted)
         first = (len(row) - wanted - gap) // 2
         middle = first + wanted // 2
