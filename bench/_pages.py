@@ -50,9 +50,9 @@ def rewrite_row(page: Path, name: str, header_and_row: Rows) -> None:
 
     A † after that cell marks a figure of an earlier design, and goes with the old row.
     """
-    header, rule, row = markdown(header_and_row).splitlines(keepends=True)
-    lines = [*_place(page, name)[1].splitlines(keepends=True)[2:], row]
-    rows = {line.split("|")[1].strip(" †"): line for line in lines}
+    *head, row = markdown(header_and_row).splitlines(keepends=True)
+    header, rule, *old = _place(page, name)[1].splitlines(keepends=True) or head
+    rows = {line.split("|")[1].strip(" †"): line for line in (*old, row)}
     rewrite(page, name, header + rule + "".join(rows.values()))
 
 
