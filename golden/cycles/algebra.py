@@ -113,9 +113,10 @@ def _runs(work: AlgebraWork, config: Config) -> list[_Run]:
         runs += fibers(work.steps, work.left, work.left_bytes, True)
     if work.form == Form.BUCKETS:
         return runs + fibers(work.left or 0, _BUCKET_ENTRIES * (work.left or 0), entry, False)
+    in_order = work.fibers == 1 and work.left is None  # The coordinates of a fiber rise.
     if work.looks_up:
-        return [*runs, (work.steps, entry, entry, False)]
-    return runs + fibers(work.steps, work.right, entry, False)
+        return [*runs, (work.steps, entry, entry, in_order)]
+    return runs + fibers(work.steps, work.right, entry, in_order)
 
 
 def _traffic_cycles(work: AlgebraWork, config: Config, memory: Memory) -> float:

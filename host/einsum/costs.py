@@ -15,7 +15,7 @@ from ...spec.algebra import (
     workspace_cells,
 )
 from ...spec.config import Config, next_power_of_two
-from ...spec.fused import STEP_ENTRY, Form, most_columns, most_limbs
+from ...spec.fused import STEP_ENTRY, Form, most_columns, most_limbs, row_bytes
 from .sketch import Sketch, occupied, product_sketch
 from .stages import Hardware, Stage
 
@@ -41,12 +41,15 @@ def estimate(
         work, result = _intersection(stage, carried, operand, mask, config)
     if carried.peak >= 1 << FACTOR_BITS - 1 or result.peak >= 1 << VALUE_BITS - 1:
         return None
+    right_bytes = operand.count * NARROW_ENTRY.itemsize
+    if rows:
+        right_bytes = operand.fibers(stage.view.rows) * row_bytes(config, work.columns)
     work = replace(
         work,
         form=stage.form,
         target=stage.target,
         scatter=stage.scatter,
-        right_bytes=operand.count * (config.weight_bits // 8 if rows else NARROW_ENTRY.itemsize),
+        right_bytes=right_bytes,
         # Dense rows end a chain more often than not, and then the result has no coordinates.
         result_bytes=_entry_bytes(result) // (2 if rows and stage.target == Target.MATCH else 1),
     )
