@@ -29,12 +29,11 @@ def einsum(expression: Expression, operands: Sequence[Entries]) -> Entries:
 
 def _product(factors: list[_Labelled], output: str) -> Entries:
     """Contracts the pair with the fewest products until one tensor is left."""
-    for first in range(len(factors) * (len(factors) == 3)):
-        if found := _with_dense_rows(
-            factors[first], factors[:first] + factors[first + 1 :], output
-        ):
+    if len(factors) == 3:
+        turns = (factors[first:] + factors[:first] for first in range(3))
+        sampled = (_with_dense_rows(mask, others, output) for mask, *others in turns)
+        if found := next(filter(None, sampled), None):
             factors = [found]
-            break
     while len(factors) > 1:
         pairs = list(combinations(range(len(factors)), 2))
         first, second = min(pairs, key=lambda pair: _products(*(factors[i] for i in pair)))

@@ -19,7 +19,7 @@ from ..driver import Driver
 from .compiler import Product, Tile, plan_sum, tiles, with_ones
 from .conform import Problem
 from .digits import Digits, Rounding, fits, rounded_digits, whole_digits
-from .lower import Breaks
+from .lower import Breaks, check_entries
 from .order import Chain, plans
 from .space import Source, Space
 from .stages import Hardware
@@ -157,9 +157,13 @@ class Evaluation:
 
     def _run(self, products: Sequence[Product], output: str) -> Work:
         """One chain, in as many tiles as it needs."""
-        parts = []
+        parts, count = [], 0
+        for product in products:  # Only a first job's estimate comes from true non-zeros.
+            if len(product.chain.stages) == 1:
+                check_entries(round(product.chain.entries))
         for tile in tiles(products, output, self._hardware.config):
             parts.append((yield tile))
+            check_entries(count := count + len(parts[-1].values))
         coordinates = np.hstack([part.coordinates for part in parts])
         values = np.concatenate([part.values for part in parts])
         result = Entries.collect(parts[0].shape, coordinates, values)

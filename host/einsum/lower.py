@@ -172,14 +172,19 @@ class Lowering:
     def _emit(self, instruction: Instruction) -> Matrix:
         large = [matrix for matrix in instruction.matrices.values() if not matrix.fits]
         if large and not self._done:
-            raise InputError(
-                f"a tensor of this expression may hold {large[0].capacity:,} entries, "
-                f"and the limit is {(1 << POSITION_BITS) - 1:,}"
-            )
+            check_entries(max(large[0].capacity, len(large[0].lengths)))
         if large or instruction.result.peak >= 1 << 63:
             raise Breaks(self._done)
         self._instructions.append(instruction)
         return instruction.result
+
+
+def check_entries(count: int) -> None:
+    if count >= 1 << POSITION_BITS:
+        raise InputError(
+            f"a tensor of this expression may hold {count:,} entries, "
+            f"and the limit is {(1 << POSITION_BITS) - 1:,}"
+        )
 
 
 def _sums_in_lanes(stage: Stage) -> bool:

@@ -78,6 +78,12 @@ def test_bad_input_is_refused_before_anything_is_built(cli, files, empty_cache, 
     assert not empty_cache.exists()
 
 
+def test_a_result_past_the_limit_is_refused_though_each_tile_would_fit(empty_cache):
+    with pytest.raises(InputError, match="may hold 400,000,000 entries"):
+        einsum("i,j", np.ones(20_000), np.ones(20_000))
+    assert not empty_cache.exists()
+
+
 @pytest.fixture(scope="module")
 def narrow(tmp_path_factory):
     """A generated 8-bit design, which shares its simulator with the default build."""

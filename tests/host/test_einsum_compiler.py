@@ -67,7 +67,7 @@ def test_the_order_follows_where_the_non_zeros_meet(hub):
     assert set(first_chain("ij,jk,kl->il", *operands).members[:2]) == {2 - hub, 1}
 
 
-def test_an_empty_mask_goes_first():
+def test_an_empty_mask_is_in_the_first_chain():
     full = np.ones((20, 20), int)
     assert 0 in first_chain("ij,ik,jk->ij", 0 * full, full, full).members
 
