@@ -2,11 +2,11 @@
 
 import io
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import median
 
 from _kernels import LARGE
-from _pages import DOCS, markdown, rewrite
+from _pages import DOCS, Rows, markdown, rewrite, write_data
 from matplotlib.figure import Figure
 
 from fiberloom.base.files import write_bytes
@@ -73,13 +73,33 @@ class Figures:
 
 
 def write(figures: Figures) -> None:
+    write_data("algebra", _every_run(figures))
+    both = zip(figures.integers, figures.floats, strict=True)
+    at_scipys_best = [
+        replace(a, scipy_seconds=min(a.scipy_seconds, b.scipy_seconds)) for a, b in both
+    ]
+    figures = replace(figures, integers=at_scipys_best)
     write_bytes(DOCS / "algebra.png", _plot(figures.integers))
     rewrite(PAGE, "kernels", markdown(_table(figures)))
     rewrite(PAGE, "findings", "".join(f"- {line}\n" for line in _findings(figures)))
 
 
-def _table(figures: Figures) -> Iterable[list[object]]:
-    yield ["Kernel", "Operand", "Cycles", "Floats", "DDR3", "Engine, µs", "scipy, µs", "Faster"]
+def _every_run(figures: Figures) -> Rows:
+    counts = "nonzeros", "products", "jobs", "cycles", "estimated_cycles", "bytes_written"
+    yield "kernel", "operand", "values", "memory", *counts, "error", "scipy_microseconds"
+    for rows, *setting in (
+        (figures.integers, "integers", "reference"),
+        (figures.floats, "floats", "reference"),
+        (figures.on_ddr3, "integers", "ddr3"),
+    ):
+        for row in rows:
+            found = *(getattr(row, name) for name in counts), f"{row.error:.2g}"
+            yield row.kernel, row.operand, *setting, *found, f"{row.scipy_seconds * 1e6:.1f}"
+
+
+def _table(figures: Figures) -> Rows:
+    """Each kernel on its largest operand."""
+    yield "Kernel", "Operand", "Cycles", "Floats", "DDR3", "Faster"
     for kernel in STYLES:
         if not (rows := _of(figures.integers, kernel)):
             continue
@@ -88,70 +108,54 @@ def _table(figures: Figures) -> Iterable[list[object]]:
             next((r.cycles for r in _of(others, kernel) if r.operand == row.operand), "")
             for others in (figures.floats, figures.on_ddr3)
         )
-        winner, ratio = max(
-            ("engine", row.speed_up), ("scipy", 1 / row.speed_up), key=lambda w: w[1]
-        )
-        times = round(row.cycles / MHZ), round(row.scipy_seconds * 1e6)
-        yield [kernel, row.operand, row.cycles, floats, ddr3, *times, f"{winner}, {ratio:.1f}×"]
+        ratio, winner = max((row.speed_up, "engine"), (1 / row.speed_up, "scipy"))
+        yield kernel, row.operand, row.cycles, floats, ddr3, f"{winner}, {ratio:.1f}×"
 
 
 def _findings(figures: Figures) -> Iterable[str]:
-    both = figures.integers, figures.floats
-
     def worst(*kernels: str) -> str:
-        shares = [max(r.cycles / r.limit for r in _of(rows, *kernels)) for rows in both]
-        return "at most {:.0%} ({:.0%})".format(*shares).replace("%", " %")
+        share = max(row.cycles / row.limit for row in _of(figures.integers, *kernels))
+        return f"at most {100 * share:.0f} %"
 
     def rate(kernel: str) -> str:
-        large = ([r for r in _of(rows, kernel) if r.nonzeros >= LARGE] for rows in both)
-        rates = [min((r.products / r.cycles for r in rows), default=0) for rows in large]
-        return "{:.1f} ({:.1f})".format(*rates)
+        large = (row for row in _of(figures.integers, kernel) if row.nonzeros >= LARGE)
+        return f"{min((row.products / row.cycles for row in large), default=0):.1f}"
 
     def errors(rows: list[Measured]) -> str:
         off = [100 * abs(row.estimated_cycles / row.cycles - 1) for row in rows] or [0]
-        return f"{median(off):.0f} % at the median and {max(off):.0f} % at worst"
+        return f"{median(off):.0f} % ({max(off):.0f} % at worst)"
 
     yield (
-        f"SpMM and TTM take {worst('SpMM', 'TTM')} of 1.25 × (products / 16 + result entries) + "
-        "2,000 cycles."
+        f"SpMM and TTM take {worst('SpMM', 'TTM')} of 1.25 × (products / 16 + results) + 2,000 "
+        "cycles."
     )
     yield (
-        f"On {LARGE:,} non-zeros or more, SDDMM makes {rate('SDDMM')} products a cycle and MTTKRP "
-        f"{rate('MTTKRP')}."
+        f"From {LARGE:,} non-zeros, SDDMM makes {rate('SDDMM')} products a cycle and MTTKRP "
+        f"{rate('MTTKRP')}. With sparse factors they take "
+        f"{worst('SDDMM, sparse', 'MTTKRP, sparse')} of 4 × (useful products + all non-zeros + "
+        "fibers) + 2,000 cycles."
     )
-    yield (
-        f"With sparse factors they take {worst('SDDMM, sparse', 'MTTKRP, sparse')} of 4 × (terms "
-        "that reach the result + all non-zeros + the first operand's fibers) + 2,000 cycles."
-    )
-    triangles = _of(figures.integers, "triangles")
-    yield (
-        f"Counting triangles takes {max(r.jobs for r in triangles)} job, which writes at most "
-        f"{max(r.bytes_written for r in triangles)} bytes."
-    )
+    written = max(row.bytes_written for row in _of(figures.integers, "triangles"))
+    yield f"Counting triangles writes {written} bytes."
     yield "A dot product of {:,} non-zeros against {:,} takes {:,} cycles.".format(*figures.skip)
     yield (
-        f"A linear layer on compressed X with 99 % zeros takes {figures.linear_share:.2f} × "
-        "(products / 16 + results) cycles."
+        "A linear layer of 256 outputs, on compressed X with 99 % zeros, takes "
+        f"{figures.linear_share:.2f} × (products / 16 + results) cycles."
     )
-    factors = "SpMM", "TTM", "SDDMM", "MTTKRP"
-    others = [row.error for row in figures.floats if row.kernel not in factors]
+    error = 100 * max(row.error for row in figures.floats)
+    yield f"The largest float error is {error:.2f} % of the terms' magnitudes, as counted above."
     yield (
-        f"The largest error with floats is {max(others):.0e} of the terms' magnitudes, and with "
-        f"dense factors {max(row.error for row in _of(figures.floats, *factors)):.0e}."
-    ).replace("e-0", "e-")
-    yield (
-        f"The planner's estimate is off by {errors(figures.integers)}; on DDR3, by "
+        f"The planner's median error in cycles is {errors(figures.integers)}, and on DDR3 "
         f"{errors(figures.on_ddr3)}."
     )
     few, many = figures.growth[0].nonzeros
-    slowest = max(figures.growth, key=lambda growth: growth.seconds[1])
-    largest = max(figures.growth, key=lambda growth: growth.peak_bytes[1])
     yield (
-        f"From {few:,} to {many:,} non-zeros, compiling takes at most "
-        f"{max(g.seconds[1] / g.seconds[0] for g in figures.growth):.0f} times the time, up to "
-        f"{slowest.seconds[1]:.1f} s, and "
-        f"{max(g.peak_bytes[1] / g.peak_bytes[0] for g in figures.growth):.0f} times the memory, "
-        f"up to {largest.peak_bytes[1] / 1e6:,.0f} MB."
+        f"Compiling {many:,} non-zeros takes up to "
+        f"{max(g.seconds[1] for g in figures.growth):.1f} s and "
+        f"{max(g.peak_bytes[1] for g in figures.growth) / 1e6:,.0f} MB: at most "
+        f"{max(g.seconds[1] / g.seconds[0] for g in figures.growth):.0f} and "
+        f"{max(g.peak_bytes[1] / g.peak_bytes[0] for g in figures.growth):.0f} times what "
+        f"{few:,} take."
     )
 
 

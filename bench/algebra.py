@@ -74,10 +74,11 @@ def skipping() -> tuple[int, int, int]:
 
 
 def linear_share() -> float:
+    """The default keep rule drops nothing of so sparse an X. ``dense`` would multiply its zeros."""
     draw, (tokens, inputs, outputs) = Draw(floats=False), (16, 4096, 256)
     x = draw.pattern((tokens, inputs), tokens * inputs // 100).to_numpy()
-    result = simulate(x, draw.dense(outputs, inputs), keep="dense", storage="compressed")
-    return result.cycles / (np.count_nonzero(x) * outputs / 16 + tokens * outputs)
+    result = simulate(x, draw.dense(outputs, inputs), storage="compressed")
+    return result.cycles / (result.macs / 16 + tokens * outputs)
 
 
 def growth() -> list[Growth]:
