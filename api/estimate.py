@@ -150,7 +150,8 @@ def estimate(
     shapes, build = read_model(model), sparsity.build
     if whole:
         family.check_build(family.architecture_of(shapes), build.config)
-    _check_fit(build.config, shapes, memory)
+    else:
+        _check_fit(build.config, shapes, memory)
     plans, grades = _plans(sparsity, shapes, model, calibration)
     bus_rate = build.config.beat_bytes * mhz * 1e6
     if rate and rate > bus_rate:
@@ -176,6 +177,7 @@ def estimate(
             build, {name: _as_calibrated(plans[name]) for name in plans}, context
         )
         dense = setting.whole(build, dense_plans, context)
+        _note_size(build.config, sparse.memory_bytes or 0, memory)
     else:
         baseline = Build(replace(build.config, dense_only=True, units=()))
         sparse, dense = setting.linear(build, plans), setting.linear(baseline, dense_plans)
@@ -327,6 +329,10 @@ def _check_fit(config: Config, shapes: ModelShapes, memory: str) -> None:
             f"{config.max_inputs:,}: raise --max-inputs"
         )
     size = sum(inputs * layout.w_stride(config, outputs) for outputs, inputs in matrices)
+    _note_size(config, size, memory)
+
+
+def _note_size(config: Config, size: int, memory: str) -> None:
     if memory == "ddr3" and size >= DDR3_BYTES:
         log.warning(
             "%d MiB of weights pass the ECPIX-5's %d MiB: a larger DRAM is taken to be as fast",

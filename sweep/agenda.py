@@ -81,7 +81,9 @@ class Agenda(ABC):
             tasks.setdefault(task, f"{self.names[point]}; {task.target}{seed}")
         return tasks
 
-    def _measure(self, names: Mapping[Any, str], means: Means, layer: bytes = b"") -> None:
+    def _measure(
+        self, names: Mapping[Any, str], means: Means, what: str, layer: bytes = b""
+    ) -> None:
         if not names:
             return
         self.stamps |= (stamps := self._stamp(names, means.runner))
@@ -91,7 +93,7 @@ class Agenda(ABC):
                     self._outcomes[part] = outcome
         wanted = {task: stamp for task, stamp in stamps.items() if task not in self._outcomes}
         self.cached += (found := len(names) - len(wanted))
-        log.info("%d measurements, %d of them in the cache", len(names), found)
+        log.info("%s: %d, of which the cache has %d", what, len(names), found)
         if means.cached_only or not wanted:
             return
         log.info("measuring %d, %s", len(wanted), means.runner)
@@ -153,7 +155,7 @@ class LayerAgenda(Agenda):
         for work in self.workloads:
             for point in self.points_on(work.memory):
                 tasks.setdefault(self.simulation(point, work), f"{self.names[point]}; {work}")
-        self._measure(tasks | self._synthesis_tasks(), means, self._data)
+        self._measure(tasks | self._synthesis_tasks(), means, "measurements", self._data)
 
     def _load_layer(self, path: Path) -> None:
         if os.path.isfile(path) and path.stat().st_size > MAX_LAYER_BYTES:

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean
 
 from ...golden.cycles.chain import (
-    BEGUN,
     Attending,
     descriptor_cycles,
+    first_request,
     linear_counters,
     vector_counters,
 )
@@ -60,7 +60,8 @@ def _job_counters(
         compiled.chains[chain].steps,
         compiled.jobs(chain, indices),
     )
-    means, read_whole, hidden = _mean_shares(steps, jobs), _read_whole(compiled.model), BEGUN
+    means, read_whole = _mean_shares(steps, jobs), _read_whole(compiled.model)
+    hidden = first_request(config)
     for step, job, following in zip(steps, jobs, [*steps[1:], None], strict=True):
         ahead = 1 + following.is_indexed if following else 0
         tiled = any(term.index == Index.LAST_TOKEN for term in step.terms)

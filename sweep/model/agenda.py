@@ -72,19 +72,20 @@ class ModelAgenda(Agenda):
         """One model is in memory at a time. A bandwidth's estimates wait for the clock."""
         alone, local = (replace(means, runner=Local(jobs)) for jobs in (1, means.jobs))
         tunings = {name: task for name in self.work.recipes if (task := self.tuning(name))}
-        self._measure({task: f"tuning for {name}" for name, task in tunings.items()}, alone)
+        self._measure({task: name for name, task in tunings.items()}, alone, "recipes to tune")
         self._require_one("tuned", tunings.values())
         for name, task in tunings.items():
             if (outcome := self.outcome(task))["status"] == OK:
                 self._keep_recipe(name, outcome["recipe"])
         scorings = {task: str(each.recipe) for each in self.points if (task := self.scoring(each))}
-        self._measure(scorings, alone)
+        self._measure(scorings, alone, "perplexities")
         self._require_one("scored", scorings)
         scenes = self.work.scenes
-        self._measure(self._named(self.costing, [s for s in scenes if not s.bandwidth]), local)
-        self._measure(self._synthesis_tasks(), means)
-        self._measure(self._named(self.costing, [s for s in scenes if s.bandwidth]), local)
-        self._measure(self._named(self.decoding, scenes), alone)
+        early, late = ([s for s in scenes if bool(s.bandwidth) == waits] for waits in (False, True))
+        self._measure(self._named(self.costing, early), local, "estimates")
+        self._measure(self._synthesis_tasks(), means, "syntheses")
+        self._measure(self._named(self.costing, late), local, "estimates")
+        self._measure(self._named(self.decoding, scenes), alone, "runs on the RTL")
 
     def _named(
         self, make: Callable[[Point, Scene], Task | None], scenes: Iterable[Scene]

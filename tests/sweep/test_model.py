@@ -17,7 +17,6 @@ from fiberloom.base.errors import InputError
 from fiberloom.cli import soc
 from fiberloom.sweep.grid import read_grid
 from fiberloom.sweep.model.tasks import Scoring
-from fiberloom.verif.signoff.builds import NAMED
 
 WORK = '[workload]\nmodel = "model"\ntext = "text.txt"\nwindows = 2\nwindow_tokens = 32\n'
 ESTIMATED = '[workload]\nmodel = "model/config.json"\n'
@@ -171,10 +170,7 @@ def test_a_bad_grid_names_its_cause(grid, model_files, text, cause):
 @pytest.mark.signoff
 def test_the_rtl_counts_the_cycles_if_asked(need_sim, grid, model_files):
     need_sim("compiled", memory="ddr3")
-    config = NAMED["small-transformer"].as_dict()
-    config["units"] = ",".join(config["units"])
-    build = "".join(f"{key} = {json.dumps(value)}\n" for key, value in config.items())
-    text = f'{build}measure = "cycles"\nmemory = "ddr3"\n{WORK}backend = "rtl"\ncontext = 20'
+    text = f'preset = "chat"\nmeasure = "cycles"\nmemory = "ddr3"\n{WORK}backend = "rtl"'
     [row] = sweep(grid(text), model_files / "out", jobs=1).rows
     assert row.cycles_from == "rtl" and row.counters["stall_weights"] > 0
     assert row.estimated_cycles == pytest.approx(row.cycles, rel=0.05)

@@ -11,14 +11,18 @@ from ..dram import DramBus
 
 ON_CHIP = 1 << 40
 """The model's addresses from here on stand for the scratchpad."""
-BEGUN = 22
-"""From the end of a job to the first request of the next, if its descriptor is ready."""
 
 _LATENCY = 5
 """From a request to the scratchpad's first beat."""
 _MERGING = 2
 """What the bus's beats lose on their way past the scratchpad."""
+_HANDOVER = 14
 _DESCRIPTORS = 1 << 36
+
+
+def first_request(config: Config) -> int:
+    """Cycles from a job's end to the next job's first request, if that descriptor is ready."""
+    return _HANDOVER + DESCRIPTOR_BYTES // config.beat_bytes
 
 
 class ChainBus(Bus):
@@ -27,7 +31,7 @@ class ChainBus(Bus):
     def begin(self, config: Config, descriptors: int) -> "ChainBus":
         """The job starts, and so does the read of the next job's ``descriptors``."""
         self._descriptor_beats = DESCRIPTOR_BYTES // config.beat_bytes
-        self._unread, self._due = descriptors, BEGUN - 2.0
+        self._unread, self._due = descriptors, first_request(config) - 2.0
         self._described = self._answered_on_chip = self._written_on_chip = 0.0
         self._wrote_memory = False
         self._arrivals: deque[tuple[float, float]] = deque()  # when the bus brings beats

@@ -9,7 +9,7 @@ from ....spec.config import Config, ceil_div
 from ....spec.memory import Memory
 from ....spec.scratchpad import scratchpad
 from ....spec.vector import FLOAT_BYTES, Combine, Function, VectorJob, XFormat, YFormat
-from .bus import BEGUN, ON_CHIP, ChainBus, chain_bus
+from .bus import ON_CHIP, ChainBus, chain_bus, first_request
 
 _CHUNK, _SLOTS = 32, 8
 """Elements of an input that one request reads, and the chunks that may be read ahead."""
@@ -123,7 +123,7 @@ def _counters(config: Config, work: _Work, memory: Memory, ahead: int) -> dict[s
 class _Unit:
     def __init__(self, config: Config, work: _Work, bus: ChainBus) -> None:
         self._beat, self._work, self._bus = config.beat_bytes, work, bus
-        self._walked = self._written = float(BEGUN)
+        self._walked = self._written = float(first_request(config))
         self._computed, self._stored = [0.0] * _SLOTS, [0.0] * _QUEUED  # each chunk's end
         self._runs = [0.0] * _RUNS_AHEAD  # each run's end
         self._moved = {"bytes_read": 0, "bytes_written": 0}
