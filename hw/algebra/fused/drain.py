@@ -54,9 +54,12 @@ class RowDrain(Part):
         m = Module()
         config, job, lanes = self.config, self.job, workspace_lanes(self.config)
         top = stage(m, "last_part", last_part(job))
-        active, bank = Signal(), Signal()
-        lane, slot = Signal(range(self._round)), Signal(log2(config.tile_slots))
-        parts_done, chunk = Signal(len(top)), Signal(len(last_chunk(config, job)))
+        active = Signal()
+        bank = Signal()
+        lane = Signal(range(self._round))
+        slot = Signal(log2(config.tile_slots))
+        parts_done = Signal(len(top))
+        chunk = Signal(len(last_chunk(config, job)))
         ends_chunk = parts_done == top
         ends_row = stage(m, "ends_row", chunk == last_chunk(config, job))
 
@@ -64,7 +67,8 @@ class RowDrain(Part):
         steps = active & strobe(m, "room", self.o_room)
         ends_round = steps & lane.all()
         ends_fiber = ends_round & stage(m, "last_round", ends_chunk & ends_row)
-        waiting, job_is_filled = Signal(2), Signal()
+        waiting = Signal(2)
+        job_is_filled = Signal()
         with m.If(self.filled.valid):
             m.d.sync += job_is_filled.eq(self.filled.payload)
         with m.If(self.filled.valid != self.drained):

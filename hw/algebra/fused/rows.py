@@ -121,7 +121,8 @@ class DenseRows(Part):
         return m
 
     def _multiply(self, m: Module, left: View, right: View) -> View:
-        products, both = Signal(products_layout(self.config)), stage(m, "both", has_left(self.job))
+        products = Signal(products_layout(self.config))
+        both = stage(m, "both", has_left(self.job))
         for lane in range(workspace_lanes(self.config)):
             a = stage(m, f"left_{lane}", Mux(both, left[lane], 1)[: self.config.weight_bits])
             b = stage(m, f"right_{lane}", right[lane])

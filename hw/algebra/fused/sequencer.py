@@ -69,7 +69,8 @@ class Sequencer(Part):
         top, chunks = stage(m, "last_part", last_part(job)), last_chunk(config, job)
         one_chunk = stage(m, "one_chunk", chunks == 0)
 
-        active, due = Signal(), Signal()
+        active = Signal()
+        due = Signal()
         part = data_register(len(top), "part")
         chunks_left = data_register(len(chunks), "chunks_left")
         ends_chunk, ends_row = data_register(1, "ends_chunk"), data_register(1, "ends_row")
@@ -99,7 +100,8 @@ class Sequencer(Part):
         # The step is taken a cycle after its start. The pause lets the next one's checks settle.
         m.d.sync += self.i.ready.eq(starts)
         m.d.comb += self.step.eq(stage(m, "step", offered, self.i.ready))
-        rested, may_start = Signal(RECURRENCE - 2), self._may_start(m)
+        rested = Signal(RECURRENCE - 2)
+        may_start = self._may_start(m)
         with m.If(self.runs):
             m.d.sync += [
                 rested.eq(Mux(starts, 0, Cat(1, rested))),

@@ -66,7 +66,8 @@ class Spreader(Part):
         halves = stage(m, "has_left", has_left(self.job))
         multiplies = self.i.valid & ~step.empty
         fills = self.i.valid & item.ends_step & step.ends_fiber
-        slot, bank = Signal(log2(config.tile_slots) + 1), Signal()
+        slot = Signal(log2(config.tile_slots) + 1)
+        bank = Signal()
         with m.If(self.i.valid):
             m.d.sync += [slot.eq(Mux(item.ends_step, 0, slot + 1)), bank.eq(bank ^ fills)]
 
