@@ -89,12 +89,16 @@ class Engine:
         """Runs one job, whose descriptor goes to the end of the memory."""
         address = self.memory.size - DESCRIPTOR_BYTES
         self.memory.write(address, descriptor)
+        assert await self.run_chain(address) == Fault.NONE
+
+    async def run_chain(self, address: int) -> Fault:
+        """Runs the chain that starts at ``address``, and gives the fault that it ends with."""
         await self.registers.write_qword(REGISTERS["descriptor"].offset, address)
         await self.registers.write_dword(REGISTERS["irq_enable"].offset, 1)
         await self.registers.write_dword(REGISTERS["control"].offset, 1)
         await RisingEdge(self.dut.irq)
         status = await self.registers.read_dword(REGISTERS["status"].offset)
-        assert Fault(REGISTERS["status"]["fault"].of(status)) == Fault.NONE
+        return Fault(REGISTERS["status"]["fault"].of(status))
 
     async def counter(self, name: str) -> int:
         return await self.registers.read_qword(REGISTERS[name].offset)
