@@ -144,20 +144,12 @@ def evaluate(
 
 
 def _evaluate_whole(job: Offload, ids: "Tensor") -> Evaluation:
-    import torch
-
-    from ..llm.perplexity import compare, window_logits
+    from ..llm.whole import compare_whole
 
     length = ids.shape[1]
     loaded = job.holding(length, length).load(length)
     golden = sequence.Sequence(loaded.model)
-
-    def logits(window: "Tensor") -> "Tensor":
-        golden.position = 0
-        return torch.from_numpy(golden.score(window.tolist())[:-1]).to(window.device)
-
-    own = partial(window_logits, loaded.torch_model)
-    scored = compare(logits, own, ids.to(job.checkpoint.device))
+    scored = compare_whole(golden, loaded.torch_model, ids)
     warn_of_saturations(golden.saturations)
     return Evaluation(
         model=job.checkpoint.name,

@@ -1,9 +1,9 @@
-"""A real model whole on the RTL, behind LiteDRAM: the cycles of a token, by step.
+"""A real model whole on the RTL, behind LiteDRAM: a token's cycles by step, and its quality.
 
     python bench/transformer.py --recipe recipe.json --text wikitext2-test.txt
 
-Rewrites the table ``steps`` of ``docs/transformer.md``, in about a quarter of an hour. The prompt
-runs on the RTL. For a decode step the golden model fills the cache, and the RTL then takes the
+Rewrites the tables of ``docs/transformer.md``, in about twenty minutes. The prompt runs
+on the RTL. For a decode step the golden model fills the cache, and the RTL then takes the
 text's next tokens. Exits with 1 if any logit differs from the golden model's.
 """
 
@@ -11,21 +11,31 @@ import argparse
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 from _pages import DOCS, Rows, markdown, rewrite
 
-from fiberloom.api.offload import Offload, chat_build
+from fiberloom.api.offload import Loaded, Offload, chat_build
+from fiberloom.golden.transformer.model import VALUE_THRESHOLD
 from fiberloom.golden.transformer.sequence import Sequence
 from fiberloom.host.transformer.session import Session
+from fiberloom.llm.perplexity import perplexity
 from fiberloom.llm.text import read_windows
+from fiberloom.llm.whole import compare_whole
 
 MODEL = "HuggingFaceTB/SmolLM2-135M"
 PROMPT = 32
 CONTEXTS = (128, 1024)
+STEPS = 3
+"""Tokens that are decoded at each context."""
+WINDOWS = 4
+THRESHOLDS = (Fraction(VALUE_THRESHOLD), Fraction(0))
 SAMPLE_CYCLES = 503
 
+ALL = "**All**"
 GROUPS = {
     "q, k, v and o": ("q_proj", "k_proj", "v_proj", "o_proj"),
     "Gate, up and down": ("gate_proj", "up_proj", "down_proj"),
@@ -72,35 +82,57 @@ def measure(session: Session, golden: Sequence, runs: list[list[int]]) -> dict[s
         totals.update(
             {group: sum(spent[name] for name in names) for group, names in GROUPS.items()}
         )
-        totals.update({"**All**": counters.cycles, "MB read": counters.bytes_read})
+        totals[ALL] += counters.cycles
+        totals["Of which the lanes multiply"] += counters.lane_rows
+        totals["MB read"] += counters.bytes_read
     return {name: total / tokens / 1e6 for name, total in totals.items()}
 
 
-def table(columns: dict[str, dict[str, float]]) -> Rows:
-    yield "Million cycles a token", *columns
-    for name in next(iter(columns.values())):
-        yield name, *(f"{figures[name]:.2f}" for figures in columns.values())
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=str(__doc__).splitlines()[0])
-    parser.add_argument("--recipe", required=True, help=f"from `fiberloom tune {MODEL} --bits 3`")
-    parser.add_argument("--text", required=True)
-    parser.add_argument("--tokens", type=int, default=3, help="decode steps at each context")
-    args = parser.parse_args()
-    job = Offload.choose(MODEL, memory="ddr3", recipe=args.recipe, build=chat_build(args.recipe))
-    [ids] = read_windows(job.checkpoint, args.text, 1, max(CONTEXTS) + args.tokens).tolist()
-    loaded = job.load()
+def steps(job: Offload, loaded: Loaded, text: str) -> Rows:
+    [ids] = read_windows(job.checkpoint, text, 1, max(CONTEXTS) + STEPS).tolist()
     golden, columns = Sequence(loaded.model), {}
     with job.simulating(loaded) as session:
         for context in CONTEXTS:
             golden.feed(ids[golden.position : context])
             session.resume(golden)
-            runs = [[token] for token in ids[context:][: args.tokens]]
+            runs = [[token] for token in ids[context:][:STEPS]]
             columns[f"Decode at {context:,}"] = measure(session, golden, runs)
         session.position = golden.position = 0
         columns[f"Prompt of {PROMPT}"] = measure(session, golden, [ids[:PROMPT]])
-    rewrite(DOCS / "transformer.md", "steps", markdown(table(columns)))
+    yield "Million cycles a token", *columns
+    for name in next(iter(columns.values())):
+        yield name, *(f"{figures[name]:.2f}" for figures in columns.values())
+
+
+def thresholds(job: Offload, loaded: Loaded, text: str) -> Rows:
+    """The RTL takes the last token of the last text window again."""
+    windows = read_windows(job.checkpoint, text, WINDOWS, None)
+    last = windows.shape[1] - 1
+    yield "`--value-threshold`", "Perplexity", "KL", "Values read", f"Million cycles at {last}"
+    for threshold in THRESHOLDS:
+        loaded = loaded._replace(model=replace(loaded.model, value_threshold=float(threshold)))
+        golden = Sequence(loaded.model)
+        scored = compare_whole(golden, loaded.torch_model, windows)
+        quality = f"{perplexity(scored.losses):.2f}", f"{scored.divergences.mean():.3f}"
+        share, golden.position = f"{100 * golden.value_share:.0f} %", last
+        print(threshold, *quality, share, f"{golden.saturations} saturations", flush=True)
+        with job.simulating(loaded) as session:
+            session.resume(golden)
+            cycles = measure(session, golden, [windows[-1, last:].tolist()])[ALL]
+        yield str(threshold), *quality, share, f"{cycles:.2f}"
+
+
+def main() -> None:
+    tables = {table.__name__: table for table in (steps, thresholds)}
+    parser = argparse.ArgumentParser(description=str(__doc__).splitlines()[0])
+    parser.add_argument("--recipe", required=True, help=f"from `fiberloom tune {MODEL} --bits 3`")
+    parser.add_argument("--text", required=True)
+    parser.add_argument("--table", choices=tables, help="rewrite only this one")
+    args = parser.parse_args()
+    job = Offload.choose(MODEL, memory="ddr3", recipe=args.recipe, build=chat_build(args.recipe))
+    loaded = job.load()
+    for name in [args.table] if args.table else tables:
+        rewrite(DOCS / "transformer.md", name, markdown(tables[name](job, loaded, args.text)))
 
 
 if __name__ == "__main__":
