@@ -70,7 +70,7 @@ def choose_context(shapes: ModelShapes, config: Config, asked: int | None, least
     usual = min(DEFAULT_CONTEXT, shapes.context, window or shapes.context, room)
     context = max(usual, least) if asked is None else asked
     if context < least:
-        raise InputError(f"--context {context}: it must hold at least {least:,} tokens")
+        raise InputError(f"--context {context}: it must be at least {least:,}, to hold every token")
     if context > shapes.context:
         raise InputError(f"{context:,} tokens pass the model's context of {shapes.context:,}")
     if window and context > window:

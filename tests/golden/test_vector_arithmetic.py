@@ -40,10 +40,10 @@ def test_odd_floats_read_as_plain_ones():
 @pytest.mark.parametrize(
     ("function", "curve", "span", "relative", "bound"),
     [
-        (functions.exp2, np.exp2, (-40, 40), True, 2.3e-5),
-        (functions.sigmoid, lambda t: 1 / (1 + np.exp(-t)), (-60, 60), False, 1.9e-5),
-        (functions.reciprocal, lambda t: 1 / t, (1, 8), True, 2.1e-5),
-        (functions.inverse_root, lambda t: t**-0.5, (0.25, 4), True, 1.5e-5),
+        (functions.exp2, np.exp2, (-40, 40), True, 1.9e-5),
+        (functions.sigmoid, lambda t: 1 / (1 + np.exp(-t)), (-60, 60), False, 1.6e-5),
+        (functions.reciprocal, lambda t: 1 / t, (1, 8), True, 2.0e-5),
+        (functions.inverse_root, lambda t: t**-0.5, (0.25, 4), True, 1.2e-5),
     ],
 )
 def test_a_function_keeps_to_its_stated_error(function, curve, span, relative, bound):

@@ -127,7 +127,7 @@ def test_what_it_cannot_run_is_refused_by_name_before_loading(
     [
         (["--offload", "some"], "choose from linear, all"),
         (["--context", "64"], "--context needs --offload all"),
-        (["--offload", "all", "--context", "9"], "at least 16 tokens"),
+        (["--offload", "all", "--context", "9"], "at least 16, to hold"),
         (["--offload", "all", "--context", "129"], "model's context of 128"),
         (["--offload", "all", "--pes", "5"], "power of two"),
         (["--offload", "all", "--max-inputs", "64"], "needs --max-inputs 72"),
