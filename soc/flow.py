@@ -3,14 +3,13 @@
 import json
 import logging
 import re
-from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from ..base.cache import cached
 from ..base.errors import FiberloomError
-from ..base.files import write_files, write_text
+from ..base.files import write_files
 from ..base.scratch import scratch_folder
 from ..base.tools import require
 from ..hw.export.design import Design
@@ -18,13 +17,15 @@ from ..spec.boards import Board
 from ..synth import __file__ as _SYNTH
 from ..synth.board import BitstreamFlow
 from ..synth.families.ecp5.placer import place
-from ..synth.flow import DELAYS, LAYOUT, NETLIST, NEXTPNR_REPORT, Options
+from ..synth.family import Placer
+from ..synth.flow import NEXTPNR_REPORT, PLACED, Options
+from ..synth.naming import Cell
 from ..synth.wrapper import INSTANCE, Pins
 from .folder import BITSTREAM, LOGS, PINS, REPORT, VERILOG
 from .generate import bios, gateware
 from .plan import TOP
 
-_PACKED, _ROUTED = "packed.json", "routed.json"
+_ROUTED = "routed.json"
 
 log = logging.getLogger(__name__)
 
@@ -75,17 +76,14 @@ class SocFlow(BitstreamFlow):
         report = asdict(self.run_on(pins, verilog, TOP, work))
         return report | {"own_fmax_mhz": self._time_own_part(work)}
 
-    def _nextpnr(self, folder: Path, *arguments: str) -> dict[str, Any]:
-        """The placer needs the delays of the packed cells."""
-        delays = ("--sdf", DELAYS) if _PACKED in arguments else ()
-        return super()._nextpnr(folder, *arguments, *delays)
-
-    def _route(self, folder: Path, placer_flags: Mapping[str, str]) -> dict[str, Any]:
+    def _placer(self, cells: list[Cell]) -> Placer:
         """The SoC takes most of the block RAMs, and nextpnr's placers then scatter its logic."""
-        placed = place(folder / _PACKED, folder / DELAYS, self.options.seed, self.options.timeout)
-        write_text(folder / NETLIST, placed)
-        outputs = ("--detailed-timing-report", self.backend.layout, LAYOUT, "--write", _ROUTED)
-        return self._nextpnr(folder, "--no-pack", *outputs)
+        return place
+
+    def _nextpnr(self, folder: Path, netlist: str, *arguments: str) -> dict[str, Any]:
+        """Keeps the routed design, to time it again."""
+        kept = ("--write", _ROUTED) if netlist == PLACED else ()
+        return super()._nextpnr(folder, netlist, *arguments, *kept)
 
     def _time_own_part(self, work: Path) -> float:
         """Fmax of the same placement and wires, by nextpnr's tables for the board's UM5G part."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -10,6 +11,9 @@ if TYPE_CHECKING:
 
 Editor = Callable[[], AbstractContextManager[dict[str, Any]]]
 """Opens the mapped netlist's top module as JSON, and saves it when the block ends."""
+
+Placer = Callable[[Path, Path, int, float], str]
+"""Takes nextpnr's packed JSON and its SDF, a seed and a timeout. Gives the JSON with sites."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +41,8 @@ class Backend:
     """The device, package and speed grade of a board, given its name and its platform."""
     prepare: Callable[[Editor, list["Cell"], "Target"], Mapping[str, str]] = lambda *_: {}
     """May edit the netlist before it is packed. Returns flags for the placer, with their values."""
+    placer: Callable[[list["Cell"], "Target"], Placer | None] = lambda *_: None
+    """What places the design, if nextpnr's own placer will not do."""
     assumed_ns: Mapping[str, float] = field(default_factory=dict)
     """A delay for each type of cell that nextpnr has none for. If any, ``sdf`` finds Fmax."""
 

@@ -18,7 +18,7 @@ from ..base.process import ToolError
 from ..base.tools import Source, require
 from . import yosys as mapper
 from .area import check_fit, count_area, count_mapped, total
-from .family import Target
+from .family import Placer, Target
 from .naming import Cell, name_cells
 from .report import Report
 from .sdf import timing_report
@@ -31,6 +31,7 @@ PORTS = "ports.json"
 CONSTRAINTS = "synth-pins.txt"
 LAYOUT = "layout.txt"
 """The routed design of a board, as the bitstream packer reads it."""
+PACKED, PLACED = "packed.json", "placed.json"
 DELAYS = "delays.sdf"
 NEXTPNR_LOG = "nextpnr.log"
 NEXTPNR_REPORT = "nextpnr-report.json"
@@ -103,14 +104,16 @@ class Flow:
         edit = partial(_edited, folder / NETLIST, self._outermost(top))
         placer_flags = family.backend.prepare(edit, cells, self.target)
         log.info("packing with %s", self.nextpnr)
-        packing = self._nextpnr(folder, "--pack-only", "--write", "packed.json")
+        placer = self._placer(cells) if self.options.route else None
+        delays = ("--sdf", DELAYS) if placer else ()
+        packing = self._nextpnr(folder, NETLIST, "--pack-only", "--write", PACKED, *delays)
         utilisation = check_fit(packing, self.target)
-        packed = json.loads((folder / "packed.json").read_bytes())
+        packed = json.loads((folder / PACKED).read_bytes())
         blocks, wrapper = count_area(cells, packed, family.backend.luts, depth)
         design, timing = total(blocks.values()), None
         if self.options.route:
             log.info("placing and routing %s LUTs, seed %s", f"{design.luts:,}", self.options.seed)
-            timing = read_timing(self._route(folder, placer_flags), cells)
+            timing = read_timing(self._route(folder, placer, placer_flags), cells)
         versions = {"yosys": str(self.yosys), "nextpnr": str(self.nextpnr)}
         return Report(design, blocks, wrapper, utilisation, timing, versions)
 
@@ -162,7 +165,13 @@ class Flow:
     def _outermost(self, top: str) -> str:
         return self.pins.name if self.pins else wrapper_name(top)
 
-    def _route(self, folder: Path, placer_flags: Mapping[str, str]) -> dict[str, Any]:
+    def _placer(self, cells: list[Cell]) -> Placer | None:
+        assert self.target.family.backend
+        return self.target.family.backend.placer(cells, self.target)
+
+    def _route(
+        self, folder: Path, placer: Placer | None, placer_flags: Mapping[str, str]
+    ) -> dict[str, Any]:
         """A flag that the user gives takes the place of the same one in ``placer_flags``."""
         backend = self.target.family.backend
         assert backend
@@ -170,8 +179,15 @@ class Flow:
         timing = ("--sdf", DELAYS) if backend.assumed_ns else ("--detailed-timing-report",)
         given = {word.partition("=")[0] for word in self.options.nextpnr_options}
         effort = [f"{flag}={value}" for flag, value in placer_flags.items() if flag not in given]
+        netlist = NETLIST
+        if placer:
+            placed = placer(
+                folder / PACKED, folder / DELAYS, self.options.seed, self.options.timeout
+            )
+            write_text(folder / PLACED, placed)
+            netlist, effort = PLACED, ["--no-pack"]
         try:
-            report = self._nextpnr(folder, *timing, *layout, *effort)
+            report = self._nextpnr(folder, netlist, *timing, *layout, *effort)
         except ToolError as error:
             # The totals can fit while carry chains or shared control signals leave no legal place.
             if match := re.search(r"ERROR: (Unable to (?:place|find).*)", error.output):
@@ -183,13 +199,13 @@ class Flow:
             return timing_report(read_text(folder / DELAYS), backend.assumed_ns)
         return report
 
-    def _nextpnr(self, folder: Path, *arguments: str) -> dict[str, Any]:
+    def _nextpnr(self, folder: Path, netlist: str, *arguments: str) -> dict[str, Any]:
         backend = self.target.family.backend
         assert backend and self.nextpnr
         pins = backend.constraints if self._constraints else backend.unconstrained
         self.nextpnr.run(
             *self.target.nextpnr_options,
-            *("--json", NETLIST, "--report", NEXTPNR_REPORT),
+            *("--json", netlist, "--report", NEXTPNR_REPORT),
             *(word.format(CONSTRAINTS) for word in pins),
             *("--freq", str((self.pins or backend).mhz), "--timing-allow-fail"),
             *("--seed", str(self.options.seed)),

@@ -46,6 +46,22 @@ def test_only_a_large_ecp5_netlist_is_opened_again(flip_flops, dsps, edits, flag
     assert len(opened) == edits
 
 
+@pytest.mark.parametrize(
+    ("flip_flops", "rams", "lane", "target", "placed"),
+    [
+        (20_001, 105, 63, "ecp5-85f", True),
+        (20_000, 105, 63, "ecp5-85f", False),
+        (20_001, 104, 63, "ecp5-85f", False),
+        (20_001, 105, 64, "ecp5-85f", False),
+        (20_001, 105, 63, "ecp5-45f", False),
+    ],
+)
+def test_only_a_crowded_85f_gets_our_placer(flip_flops, rams, lane, target, placed):
+    cells = [Cell((), "flip-flop", None)] * flip_flops + [Cell((), "block RAM", None)] * rams
+    cells.append(Cell(("lanes", f"lane_{lane}"), "DSP", None))
+    assert bool(FAMILIES["ecp5"].backend.placer(cells, TARGETS[target])) == placed
+
+
 def test_a_gowin_netlist_keeps_its_function_with_only_lut4s_before_its_flip_flops():
     def cell(kind, table, output, **inputs):
         pins = {pin: [net] for pin, net in inputs.items()} | {"F" if table else "Q": [output]}

@@ -4,10 +4,12 @@ import re
 from typing import Any
 
 from ....base.errors import InputError
-from ...family import Backend, Editor, Family, Target
+from ...family import Backend, Editor, Family, Placer, Target
 from ...naming import Cell
 from .floorplan import MOST_FREE_LANES, plan_floor
+from .placer import place
 from .resets import spread_resets
+from .sites import RAM_SITES, is_85f
 
 _PACKAGES = {"BG": "CABGA", "MG": "CSFBGA", "TG": "TQFP"}
 """Lattice's letters for each kind of package, and nextpnr's."""
@@ -15,9 +17,20 @@ _PACKAGES = {"BG": "CABGA", "MG": "CSFBGA", "TG": "TQFP"}
 _SPRAWLING_FLIP_FLOPS = 20_000
 
 
+def _sprawls(cells: list[Cell]) -> bool:
+    return sum(cell.kind == "flip-flop" for cell in cells) > _SPRAWLING_FLIP_FLOPS
+
+
+def _placer(cells: list[Cell], target: Target) -> Placer | None:
+    """nextpnr cannot route its own placement of much logic among most of the 85F's block RAMs."""
+    crowded = 2 * sum(cell.kind == "block RAM" for cell in cells) > len(RAM_SITES)
+    floorplanned = any(f"lane_{MOST_FREE_LANES}" in cell.scope for cell in cells)
+    return place if is_85f(target) and _sprawls(cells) and crowded and not floorplanned else None
+
+
 def _prepare(edit: Editor, cells: list[Cell], target: Target) -> dict[str, str]:
     """Helps nextpnr with a large design, and leaves a small one alone."""
-    sprawls = sum(cell.kind == "flip-flop" for cell in cells) > _SPRAWLING_FLIP_FLOPS
+    sprawls = _sprawls(cells)
     if sprawls or sum(cell.kind == "DSP" for cell in cells) > MOST_FREE_LANES:
         with edit() as module:
             if sprawls:
@@ -81,6 +94,7 @@ FAMILY = Family(
         bitstream_suffix=".bit",
         board_target=_board_target,
         prepare=_prepare,
+        placer=_placer,
     ),
 )
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from ...family import Target
 from ...naming import Cell, lookup
-from .sites import DSP_ROWS, DSP_SITES, RAM_SITES, Site
+from .sites import DSP_ROWS, DSP_SITES, RAM_SITES, Site, is_85f
 
 MOST_FREE_LANES = 64
 """nextpnr places an engine of up to this many lanes well without a floorplan."""
@@ -33,7 +33,7 @@ def plan_floor(module: dict[str, Any], cells: list[Cell], target: Target) -> boo
     lanes = [name for lane in sorted(dsps) for name in dsps[lane]]
     blocks = len(others) + sum(map(len, rams.values()))
     fits = len(lanes) <= len(DSP_SITES) and blocks <= len(RAM_SITES)
-    if not (re.match(r"LFE5U\w*-85F", target.device) and len(dsps) > MOST_FREE_LANES and fits):
+    if not (is_85f(target) and len(dsps) > MOST_FREE_LANES and fits):
         return False
     places = dict(zip(lanes, _snake(len(lanes)), strict=True))
     places |= _nearest({ram: places[dsps[lane][0]] for lane in dsps for ram in rams.get(lane, ())})

@@ -1,5 +1,9 @@
 """Where the 85F's tiles are, by Project Trellis's grid."""
 
+import re
+
+from ...family import Target
+
 Site = tuple[int, int, str]
 
 WIDTH, HEIGHT = 127, 96
@@ -14,3 +18,7 @@ LOGIC_TILES = [
     if y not in DSP_ROWS + _RAM_ROWS
     for x in range(2, WIDTH - 2)
 ]
+
+
+def is_85f(target: Target) -> bool:
+    return bool(re.match(r"LFE5U\w*-85F", target.device))

@@ -21,6 +21,8 @@ _LUT_RAM = {f"DPRAM_COMB{n}": n for n in range(4)} | {"RAMW_BLOCK0": 4, "RAMW_BL
 _DEDICATED = {"FCI", "F1", "FXA", "FXB", "DI", "WD", "WAD0", "WAD1", "WAD2", "WAD3"}
 _WHOLE_TILE = ("CCU2", "DPRAM")
 """The modes of LUT whose groups begin at the first place of a tile."""
+_FREE_PIN = f"X0/Y{HEIGHT // 2}"
+"""Where a pin counts as being, if nextpnr is to choose it afterwards."""
 _CLOCKS = {"CLK", "WCK"}
 
 
@@ -116,7 +118,9 @@ class Problem:
         for root in self._groups:
             cell = self._cells[root]
             if cell["type"] not in _KINDS:
-                site = cell["attributes"].get("BEL") or cell["attributes"]["NEXTPNR_BEL"]
+                site = cell["attributes"].get("BEL") or cell["attributes"].get(
+                    "NEXTPNR_BEL", _FREE_PIN
+                )
                 x, y = map(int, re.findall(r"\d+", site)[:2])
                 yield _FIXED, 1, x, y, 0
             else:
