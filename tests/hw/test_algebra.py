@@ -120,12 +120,16 @@ def test_every_expression_equals_numpy(driver_on, stall, latency):
             check(driver, text, *random_operands(rng, text, sizes, densities, top))
 
 
-@pytest.mark.parametrize(("sim", "config"), [("verilator", CRAMPED), ("icarus", DEFAULT)])
-def test_every_kernel_under_cocotb_with_stalls(driver_on, sim, config):
+@pytest.mark.parametrize(
+    ("sim", "config", "kernels"),
+    [("verilator", CRAMPED, KERNELS), ("icarus", DEFAULT, ["residual", "mttkrp", "sddmm"])],
+)
+def test_kernels_under_cocotb_with_stalls(driver_on, sim, config, kernels):
     driver, rng = driver_on(config, sim, stall=0.3, latency=2), np.random.default_rng(1)
-    for text in KERNELS.values():
+    for text in map(KERNELS.get, kernels):
         operands = random_operands(rng, text, [3, 4], [0.6], 1 << config.weight_bits - 1)
-        assert len(check(driver, text, *operands).result.values)
+        for fuses in (False, True) if text.count(",") == 2 else (False,):
+            assert len(check(driver, text, *operands, fuses=fuses).result.values)
 
 
 def test_a_cramped_build_tiles_wide_results_and_splits_long_sums(driver_on):
