@@ -3,7 +3,6 @@
 import json
 import logging
 import shutil
-import zlib
 from dataclasses import dataclass
 from math import prod
 from pathlib import Path
@@ -61,7 +60,6 @@ class SocResult:
     """Of the board's DRAM that the firmware, the image and its variables take."""
     token_cycles: int
     """A rough estimate for a step of decoding, which tells ``chat`` how long to expect."""
-    firmware_crc: int
     clock_mhz: float
     luts: int | None = None
     ffs: int | None = None
@@ -126,7 +124,6 @@ def soc(
         log.info("compiling the firmware")
         sources = driver_sources(build.config, chat=True)
         firmware = compile_firmware(sources, simulated.addresses, clock * 1e6)
-        firmware = firmware.ljust(FIRMWARE_BYTES, b"\0")
         files: dict[str, str | Path] = {
             BOOT_FILE: _join(firmware, scratch / "image.bin", scratch / BOOT_FILE),
             _IMAGE_NOTES: scratch / _IMAGE_NOTES,
@@ -144,7 +141,6 @@ def soc(
             board=chosen.name,
             memory_bytes=FIRMWARE_BYTES + packed.memory_bytes,
             token_cycles=_token_cycles(job),
-            firmware_crc=zlib.crc32(firmware),
             clock_mhz=round(clock, 3),
             files=[folder / name for name in (MANIFEST, *files)],
             **measured,

@@ -15,7 +15,7 @@ from .plan import FIRMWARE_BYTES, TOP
 VERSION = 1
 MANIFEST = "soc.json"
 BOOT_FILE = "boot.bin"
-"""The firmware, padded to ``FIRMWARE_BYTES``, and then the image. LiteX's BIOS knows the name."""
+"""``FIRMWARE_BYTES`` of firmware, and then the image. LiteX's BIOS knows the name."""
 SIMULATED = f"{TOP}_simulated.v"
 BITSTREAM, VERILOG, PINS, REPORT = f"{TOP}.bit", f"{TOP}.v", f"{TOP}.lpf", "route.json"
 LOGS = (YOSYS_LOG, NEXTPNR_LOG)
@@ -28,7 +28,6 @@ class Manifest:
 
     model: str
     token_cycles: int
-    firmware_crc: int
 
 
 def read_manifest(folder: Path) -> Manifest:
@@ -47,14 +46,11 @@ def read_manifest(folder: Path) -> Manifest:
         raise InputError(f"{path}: {error}") from None
 
 
-def check_firmware(folder: Path, manifest: Manifest) -> None:
-    """The firmware checks the image, but cannot be trusted to check itself."""
+def check_firmware(folder: Path) -> None:
+    """On a board the firmware does this itself, for as long as it is whole enough to."""
     path = folder / BOOT_FILE
     if not path.is_file():
         raise InputError(f"{folder} has no {BOOT_FILE}: run `fiberloom soc` again")
     with open(path, "rb") as file:
-        if zlib.crc32(file.read(FIRMWARE_BYTES)) != manifest.firmware_crc:
-            raise CheckError(
-                f"the firmware in {path} is damaged, or is not the one that {MANIFEST} names: "
-                "run `fiberloom soc` again"
-            )
+        if zlib.crc32(file.read(FIRMWARE_BYTES - 4)).to_bytes(4, "little") != file.read(4):
+            raise CheckError(f"the firmware in {path} is damaged: run `fiberloom soc` again")

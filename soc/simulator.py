@@ -12,7 +12,7 @@ from ..base.files import read_text
 from ..host.image.reader import data_crc
 from ..spec.memory import DDR3_BYTES
 from ..verif.sim.verilate import memory_library
-from .folder import BOOT_FILE, SIMULATED, check_firmware, read_manifest
+from .folder import BOOT_FILE, SIMULATED, check_firmware
 from .plan import DRAM_BASE, FIRMWARE_BYTES, ROM_BYTES, TOP
 
 _NATIVE = Path(__file__).with_name("native")
@@ -80,7 +80,7 @@ class Simulator:
 def preloaded(folder: Path) -> Simulator:
     """The SoC of a folder that ``soc`` wrote, with its boot file already in the DRAM."""
     path = folder / BOOT_FILE
-    check_firmware(folder, read_manifest(folder))
+    check_firmware(folder)
     if path.stat().st_size > DDR3_BYTES:
         raise InputError(f"{path} is larger than the board's {DDR3_BYTES:,} bytes of DRAM")
     rom = _jump_to_dram(data_crc(path, FIRMWARE_BYTES))

@@ -1,12 +1,13 @@
 """Compiles the chat firmware for the SoC's processor."""
 
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
 from ..base.files import write_files
 from ..base.scratch import scratch_folder
 from ..base.tools import Tool, require
-from .plan import DRAM_BASE, IMAGE_BASE, IMAGE_ROOM, SRAM_BYTES
+from .plan import DRAM_BASE, FIRMWARE_BYTES, IMAGE_BASE, IMAGE_ROOM, SRAM_BYTES
 
 _OURS = Path(__file__).with_name("firmware")
 _TIMEOUT = 300
@@ -20,7 +21,7 @@ _FLAGS = (
 def compile_firmware(
     sources: Mapping[str, bytes], addresses: Mapping[str, int], hertz: float
 ) -> bytes:
-    """The program as it lies at ``DRAM_BASE``. ``sources`` are the portable files, by name."""
+    """All that lies before the image, with its CRC last. ``sources`` are the portable files."""
     compiler = require("riscv-gcc")
     copier = compiler.path.with_name(compiler.path.name.removesuffix("gcc") + "objcopy")
     shared = {"DRAM_BASE": DRAM_BASE, "IMAGE_BASE": IMAGE_BASE}
@@ -41,4 +42,5 @@ def compile_firmware(
         Tool("objcopy", compiler.version, copier).run(
             "-O", "binary", "firmware.elf", "firmware.bin", cwd=folder, timeout=_TIMEOUT
         )
-        return (folder / "firmware.bin").read_bytes()
+        program = (folder / "firmware.bin").read_bytes().ljust(FIRMWARE_BYTES - 4, b"\0")
+    return program + zlib.crc32(program).to_bytes(4, "little")

@@ -4,6 +4,7 @@
  * invalidates or fences. The BIOS has copied this program and the image from the SD card.
  */
 #include "fiberloom_chat.h"
+#include "fiberloom_model.h"
 
 #define REGISTER(address) (*(volatile uint32_t *)(address))
 #define UART_RECEIVED 2u
@@ -71,6 +72,20 @@ static bool was_preloaded(void *context, uint32_t *crc)
     return loaded->already;
 }
 
+/* The BIOS checks nothing that it copies. The last word before the image is this program's CRC. */
+static void halt_if_damaged(void)
+{
+    const uint32_t *words = (const uint32_t *)DRAM_BASE;
+    const size_t count = (IMAGE_BASE - DRAM_BASE) / sizeof *words - 1u;
+
+    if (fiberloom_crc_words(0, words, count) == words[count])
+        return;
+    for (const char *text = "\r\nfirmware: FAILED, it is damaged; load it again\r\n"; *text; text++)
+        send(NULL, (uint8_t)*text);
+    for (;;) {
+    }
+}
+
 /* The BIOS gives 0 for both arguments. */
 void run(uint32_t preloaded, uint32_t crc)
 {
@@ -91,6 +106,8 @@ void run(uint32_t preloaded, uint32_t crc)
         .preloaded = was_preloaded,
     };
 
+    if (!preloaded)
+        halt_if_damaged();
     REGISTER(TIMER0_EN) = 0u;
     REGISTER(TIMER0_LOAD) = REGISTER(TIMER0_RELOAD) = UINT32_MAX;
     REGISTER(TIMER0_EN) = 1u;

@@ -10,4 +10,4 @@ SECTIONS
 }
 
 ASSERT(SIZEOF(.data) == 0, "the start-up code sets up no variables")
-ASSERT(DRAM_BASE + SIZEOF(.text) <= IMAGE_BASE, "the firmware runs into the image")
+ASSERT(DRAM_BASE + SIZEOF(.text) <= IMAGE_BASE - 4, "the firmware runs into its CRC")

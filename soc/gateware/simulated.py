@@ -30,7 +30,8 @@ class SimulatedSoC(ChatSoC):
         self.phy = ModelledPhy(hertz)
         self.add_parts(self.phy, self.platform.request("card"))
         self.engine_cycles = self._count_engine_cycles()
-        # The BIOS would test 2 MiB, which is a tenth of a second on the board and minutes here.
+        # The BIOS would test 2 MiB and wait for a serial boot, which both take minutes here.
+        self.add_config("BIOS_NO_DELAYS")
         self.add_constant("MEMTEST_DATA_SIZE", 4096)
         self.add_constant("MEMTEST_ADDR_SIZE", 1024)
 

@@ -7,10 +7,11 @@ import pytest
 from fiberloom.host.chat.link import ChatLink
 from fiberloom.soc.folder import BOOT_FILE, SIMULATED
 from fiberloom.soc.generate import bios
+from fiberloom.soc.plan import DRAM_BASE, FIRMWARE_BYTES
 from fiberloom.soc.simulator import Simulator
 
 BLOCK, CLUSTER_BLOCKS, CLUSTERS, TABLE_BLOCKS = 512, 8, 4200, 17
-MOST_CYCLES = 100_000_000
+MOST_CYCLES, MOST_CYCLES_A_BYTE = 100_000_000, 200
 
 
 def fat16_card(name, data):
@@ -25,14 +26,39 @@ def fat16_card(name, data):
     return b"".join((*parts, data)).ljust(blocks * BLOCK, b"\0")
 
 
+def read_until(board, ending):
+    console = ""
+    while ending not in console:
+        console += board.read(4096).decode(errors="replace")
+        assert board.cycles < MOST_CYCLES and "No boot medium" not in console, console
+    return console
+
+
 @pytest.mark.signoff
 def test_the_bios_loads_the_card_and_the_firmware_chats(made, expected):
-    file, console = (made / BOOT_FILE).read_bytes(), ""
+    file = (made / BOOT_FILE).read_bytes()
     rom, card = bios(100e6, simulated=True), fat16_card(BOOT_FILE, file)
     with Simulator((made / SIMULATED).read_text(), rom, card) as board:
-        while not console.endswith("\n> "):
-            console += board.read(4096).decode(errors="replace")
-            assert board.cycles < MOST_CYCLES and "No boot medium" not in console, console
+        assert "Memtest OK" in read_until(board, f"Copying {BOOT_FILE}")
+        began = board.cycles
+        read_until(board, "Liftoff")
         assert board.dram[: len(file)] == file
-        assert all(part in console for part in ("Memtest OK", "checksum: ok", "sample token: ok"))
+        print(f"{len(file)} bytes were copied in {board.cycles - began} cycles")
+        assert board.cycles - began < MOST_CYCLES_A_BYTE * len(file)
+        console = read_until(board, "\n> ")
+        assert "checksum: ok" in console and "sample token: ok" in console, console
         assert ChatLink(board).ask("hi", tokens=3, fresh=True).token_ids == expected
+
+
+@pytest.mark.signoff
+@pytest.mark.parametrize(
+    ("at", "message"),
+    [(FIRMWARE_BYTES - 100, "firmware: FAILED"), (FIRMWARE_BYTES + 5000, "checksum: FAILED")],
+)
+def test_the_processor_itself_finds_a_flipped_bit(made, at, message):
+    # As the BIOS ends: li a0, 0; lui t0, DRAM_BASE; jr t0.
+    jump = struct.pack("<3I", 0x0000_0513, 0x0000_02B7 | DRAM_BASE, 0x0002_8067)
+    with Simulator((made / SIMULATED).read_text(), jump) as board:
+        board.dram.write((made / BOOT_FILE).read_bytes())
+        board.dram[at] ^= 1
+        assert "sample token" not in read_until(board, message)

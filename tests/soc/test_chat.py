@@ -25,6 +25,7 @@ def test_the_soc_gives_the_golden_models_tokens(made, expected, cli):
     assert "lanes: ok" in outcome.err and "each new token will take" in outcome.err
 
 
+@pytest.mark.signoff
 def test_the_next_turn_works_after_each_mishap(made, expected):
     def press_ctrl_c(_):
         raise KeyboardInterrupt
@@ -79,7 +80,7 @@ def flip(data, at):
         (lambda data: flip(data, 100), "firmware in .* is damaged"),
         (lambda data: flip(data, FIRMWARE_BYTES + 5000), "checksum: the image is damaged"),
         (lambda data: data[:-100], "image: it is cut short"),
-        (lambda data: data[:FIRMWARE_BYTES], "image: none has been loaded"),
+        (lambda data: data[:100], "firmware in .* is damaged"),
     ],
 )
 def test_a_spoiled_boot_file_is_never_run(made, tmp_path, spoil, cause):

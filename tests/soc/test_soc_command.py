@@ -39,7 +39,7 @@ def test_a_model_too_large_is_refused_by_its_settings_alone(cli, chat_model, tmp
 
 @pytest.fixture
 def reach(monkeypatch, tmp_path):
-    """``reach(fmax)`` stands in for the half hour of the BIOS, Yosys, nextpnr and the packer."""
+    """``reach(fmax)`` stands in for the long work of the BIOS, Yosys, nextpnr and the packer."""
 
     def set_fmax(fmax):
         def run(self, verilog, top, folder):
