@@ -16,7 +16,7 @@ from ..spec.graded import UNIT
 from ..spec.keep import Dense, TopN
 from .build import Build
 from .extras import require_extra
-from .sparsity import GRADED_PES, model_build
+from .sparsity import model_build
 
 __all__ = ["Tuning", "tune"]
 
@@ -61,8 +61,8 @@ def tune(
     are trained for ``steps`` steps on any part of it. With ``bits`` the weights are graded
     instead, the LM head's too, and nothing is trained.
     """
-    start, build, out = time.monotonic(), build or model_build(), Path(out)
-    budget = Budget.parse(bits, grade_by)
+    start, out, budget = time.monotonic(), Path(out), Budget.parse(bits, grade_by)
+    build = build or model_build(graded=bool(budget))
     _check(build, density, steps, budget)
     units = ["corrections", UNIT] if budget else ["corrections"]
     build = build.with_units(*units)
@@ -106,7 +106,7 @@ def tune(
         "act_bits": config.act_bits,
         "weight_bits": config.weight_bits,
         "with": units,
-        **({"pes": GRADED_PES} if budget else {}),
+        **({"pes": config.pes} if budget else {}),
     }
     recipe = Recipe(model=checkpoint.name, fingerprint=weights, build=needs, matrices=entries)
     places = {name: matrix.place for name, matrix in matrices.items()}

@@ -1,12 +1,13 @@
 """Writes the plot and the table that compare the engine with llama.cpp."""
 
+import csv
 import io
 import platform
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, fields
+from math import isclose
 
-from _pages import DOCS, markdown, rewrite
+from _pages import DOCS, markdown, rewrite, write_data
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -16,7 +17,10 @@ BUILD = 9222
 TEXTS = ("WikiText-2", "Python source")
 THEIRS = ("IQ4_XS iq4_nl", "IQ4_XS", "Q4_0", "Q4_K_M", "Q8_0")
 OURS = ("ladder 3", "ladder 3.5", "rank 3", "tuned 0.5", "8:16")
+DENSE = "float"
+SETTINGS = (*OURS, *THEIRS, DENSE)
 CROSS_CHECKED = ("F16", "IQ4_XS")
+PAGE, RECORD = DOCS / "quality.md", DOCS / "data" / "peer.csv"
 
 LADDER, RANK, PRUNED, PEER = "graded by ladder", "graded by rank", "N:M pruning", "llama.cpp"
 FAMILIES = {"ladder": LADDER, "rank": RANK}
@@ -35,85 +39,98 @@ HIGHEST_KL = 0.27
 
 @dataclass(frozen=True)
 class Point:
+    """A row of the record. A figure that was not measured is None."""
+
+    text: str
     setting: str
-    family: str
-    megabytes: float
+    megabytes: float | None
     perplexity: float
     kl: float | None
+
+    @property
+    def family(self) -> str:
+        if self.setting == DENSE:
+            return "dense"
+        return PEER if self.setting in THEIRS else FAMILIES.get(self.setting.split()[0], PRUNED)
 
     @property
     def name(self) -> str:
         kind, _, rest = self.setting.partition(" ")
         if self.family == PEER:
             return f"{kind} with a 4-bit head" if rest else kind
-        return self.setting if self.family == PRUNED else f"{rest} bits"
+        return f"{rest} bits" if kind in FAMILIES else self.setting
+
+    @property
+    def figures(self) -> tuple[float | None, ...]:
+        return self.megabytes, self.perplexity, self.kl
 
     def beats(self, other: "Point") -> bool:
         """In bytes, in perplexity and in KL."""
-        if self.kl is None or other.kl is None:
-            return False
-        better = self.perplexity < other.perplexity and self.kl < other.kl
-        return better and self.megabytes < other.megabytes
+        pairs = zip(self.figures, other.figures, strict=True)
+        return all(a is not None and b is not None and a < b for a, b in pairs)
 
 
-@dataclass(frozen=True)
-class Figures:
-    """Each by setting, but ``dense`` by text and ``ours`` by text first."""
-
-    checks: dict[str, dict[str, float]]
-    dense: dict[str, float]
-    theirs: dict[str, Any]
-    ours: dict[str, dict[str, Any]]
-    modelled: dict[str, dict[str, float]]
-    counted: dict[str, dict[str, float]]
-    """A decode step on the RTL. Where there is one, it stands for that of the cycle model."""
-    weights: int
-    """In the decoder's matrices and the LM head."""
-
-    def points(self, text: str) -> dict[str, Point]:
-        """Those that have been measured."""
-        points, steps = {}, self.modelled | self.counted
-        for setting in OURS:
-            if (scores := self.ours[text].get(setting)) and (step := steps.get(setting)):
-                read = step["bytes"] + (scores["bits"] - step["bits"]) * self.weights / 8
-                family = FAMILIES.get(setting.split()[0], PRUNED)
-                quality = scores["perplexity"], scores["kl"]
-                points[setting] = Point(setting, family, read / 1e6, *quality)
-        for setting in THEIRS:
-            if found := self.theirs.get(setting):
-                points[setting] = Point(setting, PEER, found["bytes"] / 1e6, **found[text])
-        return points
+Points = dict[str, dict[str, Point]]
+"""By text, then by setting."""
 
 
-def write(figures: Figures) -> None:
-    page = DOCS / "quality.md"
-    write_bytes(DOCS / "peer.png", _plot(figures))
-    rewrite(page, "peer", f"{markdown(_rows(figures))}\n{''.join(_verdicts(figures))}")
-    rewrite(page, "peer-checks", _checks(figures))
+def write(measured: list[Point]) -> None:
+    """Puts these points in the record in place of their old rows, and draws the page from it.
+
+    If the dense model's perplexity has changed then so has the text, and none of its rows is kept.
+    """
+    old, new = ({(p.text, p.setting): p for p in each} for each in (_recorded(), measured))
+    same = [
+        text
+        for text in TEXTS
+        if isclose(old[text, DENSE].perplexity, new[text, DENSE].perplexity, rel_tol=1e-3)
+    ]
+    known = {key: point for key, point in old.items() if point.text in same} | new
+    points = {t: {s: known[t, s] for s in SETTINGS if (t, s) in known} for t in TEXTS}
+    rows = (
+        (text, point.setting, *(figure and round(figure, 5) for figure in point.figures))
+        for text in TEXTS
+        for point in points[text].values()
+    )
+    write_data(RECORD.stem, [[field.name for field in fields(Point)], *rows])
+    write_bytes(DOCS / "peer.png", _plot(points))
+    source = f"- The Python source is `shutil.py` of Python {platform.python_version()}.\n"
+    rewrite(PAGE, "peer", f"{markdown(_rows(points))}\n{''.join(_verdicts(points))}{source}")
 
 
-def _rows(figures: Figures) -> Iterator[list[str]]:
+def write_checks(checks: dict[str, dict[str, float]]) -> None:
+    pairs = (
+        f"{found['llama.cpp']:.3f} against {found['PyTorch']:.3f} for {setting}"
+        for setting, found in checks.items()
+    )
+    text = (
+        f"On half a window, `llama-perplexity` of build {BUILD} against PyTorch gives\n"
+        f"{', and '.join(pairs)}.\n"
+    )
+    rewrite(PAGE, "peer-checks", text)
+
+
+def _recorded() -> Iterator[Point]:
+    _, *rows = csv.reader(RECORD.read_text(encoding="utf-8").splitlines())
+    for text, setting, *figures in rows:
+        yield Point(text, setting, *(float(figure) if figure else None for figure in figures))
+
+
+def _rows(points: Points) -> Iterator[list[str]]:
     yield ["Setting", *(c for text in TEXTS for c in (f"{text}: MB", "Perplexity", "KL"))]
-    by_text = [figures.points(text) for text in TEXTS]
-    for setting, point in by_text[0].items():
-        cells = (cell for points in by_text for cell in _cells(points.get(setting)))
-        mark = " †" if setting in OURS and setting not in figures.counted else ""
-        yield [f"{point.family}, {point.name}{mark}", *cells]
-    yield ["dense, in float", *(c for t in TEXTS for c in ("", f"{figures.dense[t]:.2f}", ""))]
+    for setting, point in points[TEXTS[0]].items():
+        cells = (cell for text in TEXTS for cell in _cells(points[text].get(setting)))
+        yield [f"{point.family}, {point.name}", *cells]
 
 
-def _cells(point: Point | None) -> list[str]:
-    if point is None:
-        return ["–"] * 3
-    kl = "–" if point.kl is None else f"{point.kl:.3f}"
-    return [f"{point.megabytes:.1f}", f"{point.perplexity:.2f}", kl]
+def _cells(point: Point | None) -> Iterator[str]:
+    for digits, figure in enumerate(point.figures if point else (None,) * 3, start=1):
+        yield "–" if figure is None else f"{figure:.{digits}f}"
 
 
-def _verdicts(figures: Figures) -> Iterator[str]:
-    for text in TEXTS:
-        points = figures.points(text).values()
-        ours = [point for point in points if point.family != PEER]
-        theirs = [point for point in points if point.family == PEER]
+def _verdicts(points: Points) -> Iterator[str]:
+    for text, found in points.items():
+        ours, theirs = ([found[s] for s in side if s in found] for side in (OURS, THEIRS))
         ahead = [each.name for each in theirs if not any(point.beats(each) for point in ours)]
         yield (
             f"- On {text}, our settings beat {len(theirs) - len(ahead)} of llama.cpp's "
@@ -122,24 +139,11 @@ def _verdicts(figures: Figures) -> Iterator[str]:
         )
 
 
-def _checks(figures: Figures) -> str:
-    pairs = (
-        f"{found['llama.cpp']:.3f} against {found['PyTorch']:.3f} for {setting}"
-        + ("" if setting == "F16" else " with its 8-bit activations")
-        for setting, found in figures.checks.items()
-    )
-    return (
-        "As a check on half a window, `llama-perplexity` against PyTorch gives\n"
-        f"{', and '.join(pairs)}.\n"
-        f"This is llama.cpp build {BUILD}, and Python {platform.python_version()}'s `shutil.py`.\n"
-    )
-
-
-def _plot(figures: Figures) -> bytes:
+def _plot(by_text: Points) -> bytes:
     figure = Figure(figsize=(11, 7.4), layout="constrained")
     grid = figure.subplots(2, len(TEXTS), sharex=True)
     for (above, below), text in zip(grid.T, TEXTS, strict=True):
-        dense, points = figures.dense[text], list(figures.points(text).values())
+        dense, points = by_text[text][DENSE].perplexity, list(by_text[text].values())
         above.set_title(text, loc="left", fontweight="bold")
         above.set_ylim(0.96 * dense, HIGHEST_PERPLEXITY * dense)
         above.axhline(dense, color="black", linewidth=0.8, linestyle=":")

@@ -34,7 +34,8 @@ ALONE = [f"only {name}_proj" for name in ("q", "k", "v", "o", "gate", "up", "dow
 
 ON_THE_RTL = ["dense", *TUNED, *GRID, *VARIANTS]
 SETTINGS = [*ON_THE_RTL, *EXACT, *ALONE]
-INTEGER = ["dense", "8:16 act", *TUNED]
+INTEGER = ["dense", "tuned 0.75"]
+"""The comparison with llama.cpp scores the settings at half density in integers."""
 WHOLE_STEP = ["dense", "8:16 act", "tuned 0.5"]
 PROMPT = "Once upon"
 ON_THE_LAYER = ["act", "amber", "clact+d-pts", "amber+s-pts+var", "amber+d-pts-mean+var"]

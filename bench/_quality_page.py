@@ -1,12 +1,12 @@
-"""Writes the quality page's part on pruning. Every figure and verdict follows from the results."""
+"""Writes the plot, the tables and the data files on pruning. Verdicts follow from the results."""
 
 import io
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from math import exp, isnan, log
+from math import exp, log
 
 import _quality_figures as study
-from _pages import DOCS, rewrite
+from _pages import DOCS, Rows, markdown, rewrite, write_data
 from _quality_figures import Estimate, Figures
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -14,106 +14,19 @@ from matplotlib.ticker import NullFormatter
 
 from fiberloom.base.files import write_bytes
 
-PAGE = """\
-## Pruning against speed-up
-
-`python bench/quality.py DATA` measures and writes the rest of this page. `DATA` also holds `tasks/`
-(see [models](models.md#tasks)).
-
-![Perplexity against speed-up, and task accuracy](quality.png)
-
-- **Perplexity** is over the first four 512-token windows of the test text (`--windows 4`), with all
-  seven projections pruned and the LM head dense. It is in float unless marked. Calibration and
-  tuning use the validation text alone. A processor's rounding tips near ties, so a pruned model's
-  last digits can differ between machines.
-- **Speed-up** is over a `--dense-only` build, in cycles of one decode step counted by the RTL under
-  `compiled`, on the reference memory, with 16 PEs and 16-bit activations. The host's work is left
-  out.
-- **Decoder speed-up** also leaves out the LM head. It is of block {block}, or for a recipe of every
-  block, on real activations, with M = 32, `corrections` and `sparse-weights`. Each result was
-  checked against the golden model.
-
-## A whole step
-
-The second token of `run --prompt "{prompt}" --backend rtl`, LM head included, with M = 16 and, for
-a recipe, `corrections`. A dash was not measured.
-
-{tuned}
-
-## Patterns and methods
-
-Perplexity, then decoder speed-up. Unstructured activations use the engine's threshold, set for each
-token; WT's unstructured weights are pruned row by row and stored compressed.
-
-{grid}
-
-R-Sparse's side path adds to the density, which is why it gains less speed. Other variants:
-
-{variants}
-
-With one projection at 8:16 and the others dense:
-
-{alone}
-
-## What corrections cost
-
-Cycles of the bundled layer at 8:16, on the decoder speed-up's build. Under `clact` each token is a
-job of its own.
-
-{costs}
-
-## Tasks
-
-Zero-shot accuracy in percent on the first {items} items of each task, in float, by
-lm-evaluation-harness, ± one standard error. The drop is relative to dense and is, like the paper's,
-a mean over the tasks: {averaged}.
-The paper is Alanova et al., arXiv 2509.22166, and its model is Llama-3.1-8B-Instruct.
-The items are by Clark et al. (ARC, BoolQ), Bisk et al. (PIQA) and Sakaguchi et al. (WinoGrande).
-Chance is 25 % on ARC-Easy and 50 % on the others, and always answering yes scores about as well
-as dense on BoolQ. A task that dense does not pass adds only noise.
-
-{tasks}
-
-## The paper's claims at 135M parameters
-
-A verdict needs a difference of two standard errors, paired by item or by stretch of 73 tokens.
-
-{claims}
-"""
-STEP_COLUMNS = (
-    *("Setting", "Density", "Float perplexity", "Integer perplexity"),
-    *("Cycles", "Bytes read", "Speed-up", "Decoder speed-up"),
-)
+PAGE = DOCS / "quality.md"
 VERDICTS = {1: "holds", -1: "does not hold", 0: "the sample cannot tell"}
 
 
 def write(figures: Figures) -> None:
-    alone = [setting.split()[1] for setting in study.ALONE]
-    text = PAGE.format(
-        block=study.BLOCK,
-        prompt=study.PROMPT,
-        items=study.ITEMS,
-        averaged=", ".join(study.TASKS[task] for task in figures.tasks),
-        tuned=_table(STEP_COLUMNS, _tuned(figures)),
-        grid=_table(("Method", *study.PATTERNS.values()), _grid(figures)),
-        variants=_table(("Flags", "Perplexity, decoder speed-up"), _variants(figures)),
-        costs=_table(("Method", *(f"Tokens: {n}" for n in study.LAYER_TOKENS)), _costs(figures)),
-        alone=_table(
-            ("Projection", *alone),
-            [("Perplexity", *(_shown(figures.perplexity_of(each)) for each in study.ALONE))],
-        ),
-        tasks=_table(
-            ("Setting", *study.TASKS.values(), "Drop, %", "The paper's drop, %"), _tasks(figures)
-        ),
-        claims=_table(("Claim", "Here", "Verdict"), _claims(figures)),
-    )
+    claims = list(_claims(figures))
+    write_data("pruning", _settings(figures))
+    write_data("tasks", _tasks(figures))
+    write_data("claims", [("claim", "here", "verdict"), *claims])
     write_bytes(DOCS / "quality.png", _plot(figures))
-    rewrite(DOCS / "quality.md", "pruning", text)
-
-
-def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    lines = [header, ["---"] * len(header), *rows]
-    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
+    rewrite(PAGE, "step", markdown(_steps(figures)))
+    rewrite(PAGE, "corrections", markdown(_costs(figures)))
+    rewrite(PAGE, "claims", _tally(claims))
 
 
 def _name(setting: str) -> str:
@@ -121,60 +34,46 @@ def _name(setting: str) -> str:
     return f"{first} {study.METHODS.get(rest, rest)}".strip()
 
 
-def _shown(value: float) -> str:
-    return "–" if isnan(value) else f"{value:.2f}"
+def _settings(figures: Figures) -> Rows:
+    yield "setting", "arithmetic", "perplexity", "decoder_speed_up"
+    for integer, measured in ((False, figures.perplexity), (True, figures.integer)):
+        for setting in measured:
+            speed_up = f"{figures.speed_ups[setting]:.2f}" if setting in figures.speed_ups else ""
+            perplexity = f"{figures.perplexity_of(setting, integer):.2f}"
+            yield setting, "integer" if integer else "float", perplexity, speed_up
 
 
-def _cell(figures: Figures, setting: str) -> str:
-    if setting not in figures.perplexity:
-        return f"–, {figures.speed_ups[setting]:.2f}×" if setting in figures.speed_ups else "–"
-    value, speed_up = figures.perplexity_of(setting), figures.speed_ups.get(setting)
-    shown = f"{value:.1f}" if value < 1000 else f"{value:.0f}"
-    if setting in study.EXACT:
-        return f"{shown}, software only"
-    return f"{shown}, {speed_up:.2f}×" if speed_up else shown
+def _steps(figures: Figures) -> Rows:
+    yield "Setting", "Cycles", "Speed-up", "Decoder speed-up"
+    for setting, step in figures.steps.items():
+        speed_ups = figures.step_speed_up(setting), figures.speed_ups[setting]
+        yield _name(setting), step["cycles"], *(f"{each:.2f}×" for each in speed_ups)
 
 
-def _tuned(figures: Figures) -> Iterator[Sequence[str]]:
-    for setting in study.INTEGER:
-        whole = ["–"] * 3
-        if step := figures.steps.get(setting):
-            speed_up = f"{figures.step_speed_up(setting):.2f}×"
-            whole = [f"{step['cycles']:,}", f"{step['bytes_read']:,}", speed_up]
-        yield (
-            _name(setting),
-            f"{figures.perplexity[setting]['density']:.3f}",
-            *(_shown(figures.perplexity_of(setting, integer)) for integer in (False, True)),
-            *whole,
-            f"{figures.speed_ups[setting]:.2f}×",
-        )
-
-
-def _grid(figures: Figures) -> Iterator[Sequence[str]]:
-    for method, name in study.METHODS.items():
-        yield name, *(_cell(figures, f"{pattern} {method}") for pattern in study.PATTERNS)
-
-
-def _variants(figures: Figures) -> Iterator[Sequence[str]]:
-    for setting in study.VARIANTS + study.EXACT:
-        yield "`--keep {} --method {}`".format(*setting.split()), _cell(figures, setting)
-
-
-def _costs(figures: Figures) -> Iterator[Sequence[str]]:
-    for words in study.ON_THE_LAYER:
+def _costs(figures: Figures) -> Rows:
+    yield "Method", *(f"Tokens: {tokens}" for tokens in study.LAYER_TOKENS)
+    for words in study.ON_THE_LAYER[1:]:
         pairs = zip(figures.layer_cycles[words], figures.layer_cycles["act"], strict=True)
-        yield f"`{words}`", *(f"{ours:,} ({100 * (ours / act - 1):+.1f} %)" for ours, act in pairs)
+        yield f"`{words}`", *(f"{100 * (ours / act - 1):.1f}" for ours, act in pairs)
 
 
-def _tasks(figures: Figures) -> Iterator[Sequence[object]]:
+def _tasks(figures: Figures) -> Rows:
+    yield "setting", *study.TASKS.values(), "drop", "paper_drop"
     for setting in study.ON_THE_TASKS:
         scores = (
-            figures.score(setting, task) if setting in figures.accuracy[task] else "–"
+            figures.score(setting, task) if setting in figures.accuracy[task] else ""
             for task in study.TASKS
         )
         drop = "" if setting == "dense" else figures.drop(setting)
-        paper = study.PAPER_DROP.get(setting)
-        yield _name(setting), *scores, drop, f"{paper:.2f}" if paper else ""
+        yield setting, *scores, drop, study.PAPER_DROP.get(setting)
+
+
+def _tally(claims: list[Sequence[str]]) -> str:
+    held, failed, unclear = ([c for c in claims if c[2] == each] for each in VERDICTS.values())
+    return (
+        f"Of {len(claims)} claims, {len(held)} hold, the sample cannot tell for {len(unclear)}, "
+        f"and {len(failed)} do not hold:\n\n"
+    ) + "".join(f"- {claim}: {here}.\n" for claim, here, _ in failed)
 
 
 def _claims(figures: Figures) -> Iterator[Sequence[str]]:
@@ -206,7 +105,7 @@ def _claims(figures: Figures) -> Iterator[Sequence[str]]:
         gap = figures.loss_gap(setting, "dense")
         yield (
             f"{_name(setting)} raises perplexity at most {paper / dense:.2f}× ({dense} → {paper})",
-            f"{exp(gap.value):.2f}×",
+            f"{exp(gap.value):.2f}× here",
             VERDICTS[Estimate(log(paper / dense) - gap.value, gap.error).sign],
         )
     for method, name in study.METHODS.items():
@@ -225,8 +124,7 @@ def _claims(figures: Figures) -> Iterator[Sequence[str]]:
     verdict = VERDICTS[1 if speed_up > study.PAPER_SPEED_UP else -1]
     yield (
         f"8:16 can pass the {study.PAPER_SPEED_UP}× that repays hardware",
-        f"{speed_up:.2f}× for a whole step, at a perplexity of "
-        f"{figures.perplexity_of('8:16 act', integer=True):.1f}",
+        f"{speed_up:.2f}× for a whole step",
         verdict,
     )
     yield "Generation suffers more than prefill", "IFEval was not run", "not tested"

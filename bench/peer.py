@@ -1,14 +1,17 @@
 """Measures quality against bytes a token beside llama.cpp, for the top of docs/quality.md.
 
-    python bench/peer.py DATA [--llama-cpp .tools/llama.cpp] [--work build/quality] [--cached]
+    python bench/peer.py DATA [--only SETTING ...] [--llama-cpp DIR] [--work build/quality]
 
 DATA holds text/wikitext2-valid.txt and text/wikitext2-test.txt. Each result is kept in the work
-folder as it arrives, so a run resumes; delete the folder to measure afresh.
+folder as it arrives, so a run resumes; delete the folder to measure afresh. The figures go to
+docs/data/peer.csv, where the settings that --only leaves out keep their rows.
 """
 
 import argparse
 import shutil
+from collections.abc import Iterator
 from functools import cache, cached_property, partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -21,11 +24,10 @@ from _results import Results
 from torch.func import functional_call
 
 from fiberloom.api.build import resolve_build
-from fiberloom.api.estimate import estimate
 from fiberloom.api.sparsify import sparsify
 from fiberloom.api.sparsity import Options, model_build
 from fiberloom.api.tune import DEFAULT_WINDOWS, tune
-from fiberloom.hw import source_digest
+from fiberloom.base.files import make_folder
 from fiberloom.llm.batch import caches
 from fiberloom.llm.checkpoint import Checkpoint
 from fiberloom.llm.matrices import with_head
@@ -84,20 +86,16 @@ class Bench:
         with sparsify(self.model, **self._options(setting)) as sparse:
             return {**self._scores(text, {}), "bits": sparse.bits}
 
-    def modelled_step(self, setting: str) -> dict[str, float]:
-        """As :meth:`counted_step`, by the cycle model."""
-        result = estimate(MODEL, **self._options(setting))
-        return {"bytes": result.sparse.bytes_read, "bits": result.bits}
-
     @torch.no_grad()
     def counted_step(self, setting: str) -> dict[str, float]:
-        """The bytes that the RTL reads in one decode step, and that step's ``bits``."""
+        """What the RTL counts in one decode step, and that step's ``bits``."""
         ids = self._windows(page.TEXTS[0])[:1, : CONTEXT_TOKENS + 1]
         past = caches(self.model(input_ids=ids[:, :-1], use_cache=True, logits_to_keep=1))
         with sparsify(self.model, backend="rtl", **self._options(setting)) as sparse:
             self.model(input_ids=ids[:, -1:], use_cache=True, **past)
             assert sparse.bits is not None
-            return {"bytes": sparse.counters.bytes_read, "bits": sparse.bits}
+            counted = sparse.counters
+            return {"bytes": counted.bytes_read, "cycles": counted.cycles, "bits": sparse.bits}
 
     def _scores(self, text: str, weights: dict[str, torch.Tensor]) -> dict[str, float]:
         losses, divergences = [], []
@@ -140,35 +138,48 @@ def _losses(predictions: torch.Tensor, window: torch.Tensor) -> np.ndarray:
     return -predictions.gather(1, window[1:, None])[:, 0].numpy()
 
 
+def our_points(bench: Bench, results: Results, settings: list[str]) -> Iterator[page.Point]:
+    """The step's planes and scales are replaced by their mean over the text."""
+    scores = {t: results.measure(t, settings, partial(bench.our_scores, t)) for t in page.TEXTS}
+    steps = results.measure("step", settings, bench.counted_step)
+    weights = sum(matrix.size for matrix in with_head(bench.checkpoint.outline).values())
+    for text, setting in product(page.TEXTS, settings):
+        found, step = scores[text][setting], steps[setting]
+        read = step["bytes"] + (found["bits"] - step["bits"]) * weights / 8
+        yield page.Point(text, setting, read / 1e6, found["perplexity"], found["kl"])
+
+
+def their_points(bench: Bench, results: Results, settings: list[str]) -> Iterator[page.Point]:
+    found = results.measure("llama.cpp", settings, bench.their_scores)
+    for text, setting in product(page.TEXTS, settings):
+        yield page.Point(text, setting, found[setting]["bytes"] / 1e6, **found[setting][text])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    add = parser.add_argument
+    add, settings = parser.add_argument, (*page.OURS, *page.THEIRS)
     add("data", type=Path, nargs="?", metavar="DATA")
+    only = ", ".join(map(repr, settings))
+    add("--only", nargs="+", choices=settings, default=settings, metavar="SETTING", help=only)
     add("--llama-cpp", type=Path, default=ROOT / ".tools" / "llama.cpp", metavar="DIR")
     add("--work", type=Path, default=Path("build/quality"), metavar="DIR")
-    add("--cached", action="store_true", help="write the page of the results so far")
     args = parser.parse_args()
     if args.data is None:
         return print("bench/peer.py: skipped, because it needs a data folder; see --help")
-    if not any(args.llama_cpp.glob(f"conda-meta/llama.cpp-{page.BUILD}-*.json")):
-        remedy = INSTALL.format(args.llama_cpp, page.BUILD)
-        return print(f"bench/peer.py: skipped, because it needs llama.cpp. Get it with\n  {remedy}")
-    bench, design = Bench(args.data, args.work, args.llama_cpp), source_digest()
-    measure = Results(args.work / "peer-1.json", args.cached).measure
-    figures = page.Figures(
-        checks=measure("cross-check", page.CROSS_CHECKED, bench.cross_check),
-        dense=measure("dense", page.TEXTS, bench.dense_perplexity),
-        theirs=measure("llama.cpp", page.THEIRS, bench.their_scores),
-        ours={
-            text: measure(text, page.OURS, partial(bench.our_scores, text)) for text in page.TEXTS
-        },
-        modelled=measure(f"model of {design}", page.OURS, bench.modelled_step),
-        counted=measure(f"step of {design}", page.OURS, bench.counted_step),
-        weights=sum(matrix.size for matrix in with_head(bench.checkpoint.outline).values()),
-    )
-    page.write(figures)
+    ours, theirs = ([s for s in side if s in args.only] for side in (page.OURS, page.THEIRS))
+    if theirs and not any(args.llama_cpp.glob(f"conda-meta/llama.cpp-{page.BUILD}-*.json")):
+        remedy, theirs = INSTALL.format(args.llama_cpp, page.BUILD), []
+        print(f"bench/peer.py: llama.cpp's rows stay as they are. Get it with\n  {remedy}")
+    bench = Bench(args.data, make_folder(args.work), args.llama_cpp)
+    results = Results(args.work / "peer-2.json")
+    dense = results.measure("dense", page.TEXTS, bench.dense_perplexity)
+    points = [page.Point(text, page.DENSE, None, dense[text], None) for text in page.TEXTS]
+    points += [*our_points(bench, results, ours), *their_points(bench, results, theirs)]
+    if theirs:
+        page.write_checks(results.measure("cross-check", page.CROSS_CHECKED, bench.cross_check))
+    page.write(points)
 
 
 if __name__ == "__main__":

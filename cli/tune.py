@@ -48,6 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     if args.bits is not None and args.density is not None:
         raise InputError("--bits and --density are two budgets: give one")
+    args.build_defaults = model_defaults(graded=args.bits is not None)
     result = tune(
         args.model,
         text=args.text,

@@ -174,6 +174,13 @@ def test_bad_flags_are_refused_before_the_weights_load(cli, folder, text, flags,
     assert result.code == 2 and message in result.err and "memory" not in result.err
 
 
+@pytest.mark.parametrize(("flags", "pes"), [([], 32), (["--pes", 64], 64)])
+def test_a_recipe_asks_for_the_build_that_tune_reports(cli, folder, text, tmp_path, flags, pes):
+    quick = ["--windows", 1, "--grade-by", "rank", "--json"]
+    result = cli("tune", folder, "--text", text, "-o", tmp_path / "r", "--bits", 3, *quick, *flags)
+    assert result.json["build"]["config"]["pes"] == pes == read_recipe(tmp_path / "r").build["pes"]
+
+
 def test_there_is_one_budget(cli, folder, text, recipe, tmp_path):
     both = cli("tune", folder, "--text", text, "-o", tmp_path / "r", "--bits", 3, "--density", 0.5)
     again = cli("evaluate", folder, "--text", text, "--recipe", recipe, "--bits", 3)
