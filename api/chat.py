@@ -62,7 +62,7 @@ class Conversation:
         self,
         prompt: str,
         *,
-        on_text: Callable[[str], object] = len,
+        on_text: Callable[[str], object] | None = None,
         **sampling: Any,
     ) -> ChatResult:
         """The reply, which ``on_text`` gets piece by piece. ``sampling`` is as for :func:`chat`.
@@ -83,7 +83,8 @@ class Conversation:
         def on_token(token: Any) -> None:
             if self._paced:
                 self._paced.prompt_tokens = 0
-            on_text(token.text)
+            if on_text:
+                on_text(token.text)
 
         hooks = {"on_prompt": on_prompt, "on_progress": on_progress, "on_token": on_token}
         reply = self._link.ask(prompt, fresh=self._fresh, **sampling, **hooks)
@@ -158,7 +159,7 @@ def chat(
     temperature: float = 0.0,
     top_k: int | None = None,
     seed: int = 0,
-    on_text: Callable[[str], object] = len,
+    on_text: Callable[[str], object] | None = None,
 ) -> ChatResult:
     """One reply of at most ``tokens`` tokens. ``raw`` leaves out the chat template.
 

@@ -4,7 +4,7 @@ import ctypes
 import json
 import queue
 import threading
-from ctypes import CFUNCTYPE, c_int, c_uint8, c_uint32, c_void_p
+from ctypes import CFUNCTYPE, c_void_p
 
 import numpy as np
 import pytest
@@ -19,7 +19,7 @@ from fiberloom.host.image.format import Phase
 from fiberloom.spec.registers import Fault
 from fiberloom.verif.devices import open_device
 from fiberloom.verif.signoff.builds import NAMED
-from fiberloom.verif.sim.firmware import Processor, compile_driver
+from fiberloom.verif.sim.firmware import HUNG_UP, NOTHING, Processor, compile_driver
 
 BUILD = Build(NAMED["small-transformer"])
 WAY = {"offload": "all", "bits": 4, "grade_by": "fixed", "context": 48, "build": BUILD}
@@ -112,25 +112,11 @@ class Line:
 
     def __init__(self, cpu):
         self._to, self._from = queue.SimpleQueue(), queue.SimpleQueue()
-
-        class Board(ctypes.Structure):
-            _fields_ = (
-                ("port", type(cpu.port)),
-                ("ticks_per_second", c_uint32),
-                ("memory", type(cpu.region(MEMORY))),
-                ("receive", CFUNCTYPE(c_int, c_void_p)),
-                ("send", CFUNCTYPE(None, c_void_p, c_uint8)),
-                ("load", c_void_p),
-                ("preloaded", c_void_p),
-            )
-
-        receive, send = (kind for _, kind in Board._fields_[3:5])
         hooks = (
-            receive(lambda _: -1 if self._to.empty() else self._to.get()),
-            send(lambda _, byte: self._from.put(bytes([byte]))),
+            lambda: NOTHING if self._to.empty() else self._to.get(),
+            lambda byte: self._from.put(bytes([byte])),
         )
-        board = Board(cpu.port, 10_000_000, cpu.region(MEMORY), *hooks)
-        self._thread = threading.Thread(target=cpu.call, args=("chat", board))
+        self._thread = threading.Thread(target=cpu.chat, args=hooks)
         self._thread.start()
 
     def write(self, data):
@@ -147,7 +133,7 @@ class Line:
         return ChatLink(self, patience=120)
 
     def __exit__(self, *_):
-        self.write([3, -2])
+        self.write([3, HUNG_UP])
         self._thread.join()
 
 

@@ -70,7 +70,8 @@ def _recipe(path):
 
 
 def _model(path):
-    return plain(replace(read_model(path), name=""))
+    """Less the file's own name and words."""
+    return plain(replace(read_model(path), name="", settings={}))
 
 
 _VECTORS = {"order": np.array([2, 0, 3, 1]), "factor": np.float32([1, 0.5, 0, 0.25])}

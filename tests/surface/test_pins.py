@@ -157,8 +157,14 @@ def hardware():
 def firmware():
     header = render_header(Config(units=UNITS), "fiberloom")
     yield "fiberloom.h", re.findall(r"^#define FIBERLOOM_(\w+)", header, re.MULTILINE)
-    for name in ("fiberloom_driver.h", "fiberloom_image.h", "fiberloom_model.h"):
-        text = re.sub(r"/\*.*?\*/", "", (ROOT / "host/firmware" / name).read_text(), flags=re.S)
+    for name in (
+        "fiberloom_driver.h",
+        "fiberloom_image.h",
+        "fiberloom_model.h",
+        "fiberloom_chat.h",
+    ):
+        [path] = (ROOT / "host/firmware").rglob(name)
+        text = re.sub(r"/\*.*?\*/", "", path.read_text(), flags=re.S)
         prototypes = re.findall(r"^\w[\w *]*\bfiberloom_\w+\([^)]*\)(?=;)", text, re.MULTILINE)
         yield name, ["~".join(prototype.split()) for prototype in prototypes]
         yield name, re.findall(r"^ +FIBERLOOM_(\w+)", text, re.MULTILINE)

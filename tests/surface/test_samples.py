@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -15,18 +16,30 @@ from fiberloom.api.pack import pack
 from fiberloom.api.simulate import simulate
 from fiberloom.api.sweep import sweep
 from fiberloom.api.synth import _earlier_files
+from fiberloom.base.files import write_files
+from fiberloom.host.chat.protocol import Kind, Stop, decode_frame
 from fiberloom.host.controller import Controller
 from fiberloom.host.files.dense import read_arrays
 from fiberloom.host.files.recipe import read_recipe
+from fiberloom.host.image.sources import driver_sources
 from fiberloom.llm.journal import Journal
+from fiberloom.soc.folder import BOOT_FILE, check_firmware, read_manifest
+from fiberloom.soc.plan import FIRMWARE_BYTES
 from fiberloom.sweep import report
-from fiberloom.verif.sim.firmware import Processor, compile_driver
+from fiberloom.verif.signoff.builds import NAMED
+from fiberloom.verif.sim.firmware import HUNG_UP, NOTHING, Processor, compile_driver
 
 SAMPLES = Path(__file__).parent / "samples"
+SMALL = NAMED["small-transformer"]
+SOC_IMAGE = range(0x4001_0000, 0x4011_0000)
 
 
 def stored(name):
     return json.loads((SAMPLES / name).read_text())
+
+
+def unzipped(name):
+    return gzip.decompress((SAMPLES / name).read_bytes())
 
 
 def test_a_config_file():
@@ -37,7 +50,7 @@ def test_a_config_file():
 
 def test_generated_verilog_runs_under_the_driver(tmp_path, need_sim, caplog):
     shutil.copy(SAMPLES / "npu.json", tmp_path)
-    (tmp_path / "npu.v").write_bytes(gzip.decompress((SAMPLES / "npu.v.gz").read_bytes()))
+    (tmp_path / "npu.v").write_bytes(unzipped("npu.v.gz"))
     build, x = resolve_build(build_dir=tmp_path), np.array([3, -9, 4, 1])
     result = simulate(x, np.ones((1, 4), int), build=build, keep="2:4", sim=need_sim("icarus"))
     assert result.match and result.y.tolist() == [-5]
@@ -51,6 +64,12 @@ def test_a_recipe_a_model_config_and_an_energy_table():
     result = estimate(SAMPLES / "config.json", **files)
     assert result.dense.macs - result.sparse.macs == (3 * 32 * 32 + 3 * 32 * 48) // 2
     assert (result.sparse.energy.table, result.cpu.name) == ("LPDDR4", "a laptop")
+
+
+def test_a_graded_recipe():
+    recipe = read_recipe(SAMPLES / "graded-recipe.json")
+    assert json.loads(recipe.to_json()) == stored("graded-recipe.json")
+    assert all(entry.plan.grades for entry in recipe.matrices.values())
 
 
 def test_the_progress_of_a_tune():
@@ -90,9 +109,63 @@ def test_an_image_runs_under_the_c_driver(tmp_path, need_tool, need_sim):
     assert y == (SAMPLES / "expected.bin").read_bytes()
 
 
-@pytest.mark.parametrize("units", [["corrections", "sparse-weights"], ["algebra"]], ids="+".join)
-def test_chains_of_descriptors_with_every_kind_of_tensor(units, need_sim):
-    builds = json.loads(gzip.decompress((SAMPLES / "chains.json.gz").read_bytes()))
+@pytest.fixture(scope="module")
+def chat_driver(need_tool, tmp_path_factory):
+    need_tool("cc")
+    folder = tmp_path_factory.mktemp("driver")
+    write_files({folder / name: text for name, text in driver_sources(SMALL, chat=True).items()})
+    return compile_driver(folder, ["-O0"])
+
+
+@pytest.fixture
+def small_cpu(chat_driver, need_sim):
+    memory = {"memory_base": SOC_IMAGE.start, "memory_bytes": len(SOC_IMAGE)}
+    with open_device(SMALL, need_sim("compiled"), quick=True, **memory) as device:
+        yield Processor(chat_driver, device, SOC_IMAGE, interrupts=True)
+
+
+def test_an_image_of_graded_layers(small_cpu):
+    (cpu := small_cpu).load(SOC_IMAGE.start, unzipped("graded-image.bin.gz"))
+    assert cpu.call("init", cpu.engine, cpu.port) == "ok"
+    assert cpu.call("open", cpu.image, cpu.engine, cpu.region(SOC_IMAGE)) == "ok"
+    assert cpu.call("verify", cpu.image) == "ok"
+    for index in range(2):
+        assert cpu.call("check", cpu.image, cpu.call("layer_at", cpu.image, index)) == "ok"
+
+
+def frames_in(line):
+    return [decode_frame(digits) for digits in re.findall(rb"\x1e(\w+)\x1f", line)]
+
+
+def but_for_cycles(frames):
+    return [frame._replace(fields=frame.fields | {"cycles_low": 0}) for frame in frames]
+
+
+def test_an_soc_folder_with_its_model_its_tokenizer_and_its_frames(small_cpu, tmp_path):
+    """Today's firmware gives the stored answers to the stored requests."""
+    (tmp_path / BOOT_FILE).write_bytes(boot := unzipped("soc/boot.bin.gz"))
+    check_firmware(tmp_path, read_manifest(SAMPLES / "soc"))
+    small_cpu.load(SOC_IMAGE.start, boot[FIRMWARE_BYTES:])
+    keys, printed = iter((SAMPLES / "soc/requests.bin").read_bytes()), bytearray()
+    small_cpu.chat(lambda: next(keys, HUNG_UP) if b"\n> " in printed else NOTHING, printed.append)
+    assert b"sample token: ok" in printed
+    answers = frames_in((SAMPLES / "soc/answers.bin").read_bytes())
+    assert but_for_cycles(frames_in(printed)) == but_for_cycles(answers)
+    assert [frame.fields for frame in answers if frame.kind == Kind.END] == 2 * [
+        {"stop": Stop.LENGTH, "tokens": 2}
+    ]
+
+
+@pytest.mark.parametrize(
+    ("file", "units"),
+    [
+        ("chains", ["corrections", "sparse-weights"]),
+        ("chains", ["algebra"]),
+        ("fused-chains", ["algebra"]),
+    ],
+)
+def test_chains_of_descriptors_with_every_kind_of_tensor(file, units, need_sim):
+    builds = json.loads(unzipped(f"{file}.json.gz"))
     [chains] = (build["chains"] for build in builds if build["units"] == units)
     config, memory = Config(units=tuple(units)), range(1 << 20)
     with open_device(config, need_sim("compiled"), memory_base=0) as device:

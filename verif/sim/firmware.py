@@ -27,6 +27,10 @@ RV32_FLAGS = ("-march=rv32im", "-mabi=ilp32")
 POLL_CYCLES = 50
 """What the processor spends between two looks at its clock."""
 
+CHAT_HERTZ = 10_000_000
+NOTHING, HUNG_UP = -1, -2
+"""What the chat firmware's ``receive`` gives in place of a byte."""
+
 _HOOKS = {
     "read": CFUNCTYPE(c_uint32, c_void_p, c_uint32),
     "write": CFUNCTYPE(None, c_void_p, c_uint32, c_uint32),
@@ -35,6 +39,8 @@ _HOOKS = {
     "clean": CFUNCTYPE(None, c_void_p, c_void_p, c_size_t),
     "invalidate": CFUNCTYPE(None, c_void_p, c_void_p, c_size_t),
 }
+_RECEIVE = CFUNCTYPE(ctypes.c_int, c_void_p)
+_SEND = CFUNCTYPE(None, c_void_p, ctypes.c_uint8)
 _RETURNED = {
     **dict.fromkeys(("layer_at", "find", "x", "gain", "y"), c_void_p),
     "interrupt": c_bool,
@@ -71,6 +77,18 @@ class _Model(ctypes.Structure):
         ("candidates", c_void_p),
         ("ids", c_void_p),
         *((name, c_uint32) for name in ("count", "given", "phase")),
+    )
+
+
+class _Board(ctypes.Structure):
+    _fields_ = (
+        ("port", _Port),
+        ("ticks_per_second", c_uint32),
+        ("memory", _Memory),
+        ("receive", _RECEIVE),
+        ("send", _SEND),
+        ("load", c_void_p),
+        ("preloaded", c_void_p),
     )
 
 
@@ -117,6 +135,11 @@ class Processor:
         if name not in _RETURNED:
             return self._library.fiberloom_describe(result).decode()
         return c_void_p(result) if result and function.restype is c_void_p else result
+
+    def chat(self, receive: Callable[[], int], send: Callable[[int], object]) -> None:
+        """Runs the chat firmware on these hooks of a serial line, until ``receive`` hangs up."""
+        hooks = _RECEIVE(lambda _: receive()), _SEND(lambda _, byte: send(byte))
+        self.call("chat", _Board(self.port, CHAT_HERTZ, self.region(self.memory), *hooks))
 
     def region(self, addresses: range) -> _Memory:
         data = self._cells[addresses.start - self.memory.start :].ctypes.data
