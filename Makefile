@@ -65,7 +65,7 @@ bench: install
 		then $(BIN)/python $$script "$(DATA)"; else $(BIN)/python $$script; fi; \
 	done
 
-# It resumes after an interruption. PARTS chooses among its tables.
+# It resumes after an interruption. PARTS chooses among its parts.
 signoff: install
 	OMP_NUM_THREADS=1 WORKERS=$(WORKERS) $(BIN)/python bench/signoff.py $(PARTS)
 

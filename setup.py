@@ -8,6 +8,7 @@ CAMPAIGN = (
     "campaign",
     "code_coverage",
     "equivalence",
+    "functions",
     "mutants",
     "mutation",
     "results",

@@ -1,39 +1,44 @@
 """Runs sign-off, and writes its figures: ``make signoff``.
 
-    python bench/signoff.py [TABLE ...]
+    python bench/signoff.py [PART ...]
 
-Rewrites the named tables of ``docs/signoff.md``, or all of them. Exits with 1 if a check fails or
-a target is missed. Each result, but for ``tests``, is cached by the sources that made it.
+Rewrites the rows of ``docs/verification.md`` that the named parts measure, or all of them. Exits
+with 1 if a check fails or a figure falls short. Each result, but for ``tests``, is cached by the
+sources that made it.
 """
 
+import argparse
 import logging
 import os
 import subprocess
 import sys
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from functools import cache
+from functools import partial
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from _pages import DOCS, Rows, rewrite_tables
+from _pages import DOCS, rewrite_row, write_data
 
 from fiberloom.base.errors import FiberloomError
 from fiberloom.base.files import make_folder, write_text
 from fiberloom.base.scratch import scratch_folder
+from fiberloom.spec.vector import Function
 from fiberloom.verif.formal import PROOFS, prove
 from fiberloom.verif.signoff import campaign, code_coverage, mutation, scale
 from fiberloom.verif.signoff.episode import Tally
 from fiberloom.verif.signoff.functional import BINS
+from fiberloom.verif.signoff.functions import FUNCTIONS, check_function
 from fiberloom.verif.signoff.results import kept
-from fiberloom.verif.signoff.timing import PINNED
 
 WORKERS = int(os.environ.get("WORKERS", 2))
-UNREACHED = DOCS.parent / "build" / "unreached.txt"
+UNREACHED = DOCS.parent / "build" / "unreached"
 PROPORTION = 1.5
 """How much faster than the work a cost may grow."""
+
+Figures = Iterator[tuple[str, int | str]]
 
 log = logging.getLogger("signoff")
 missed: list[str] = []
@@ -48,120 +53,112 @@ def in_parallel(work: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
     return results
 
 
-def judged(measure: str, met: object) -> str:
-    if not met:
-        missed.append(measure)
-    return "met" if met else "**missed**"
+def judged(measure: str, found: str, met: bool) -> tuple[str, str]:
+    missed.extend([measure] * (not met))
+    return measure, found if met else f"{found}, **too few**"
 
 
-def at_least(measure: str, found: int, target: int) -> tuple[Any, ...]:
-    return measure, found, f"≥ {target:,}", judged(measure, found >= target)
-
-
-def share(measure: str, part: int, whole: int, percent: int) -> tuple[Any, ...]:
+def share(measure: str, part: int, whole: int, percent: int) -> tuple[str, str]:
     found = f"{1000 * part // whole / 10:.1f} %: {part:,} of {whole:,}"
-    return measure, found, f"≥ {percent} %", judged(measure, 100 * part >= percent * whole)
+    return judged(measure, found, 100 * part >= percent * whole)
 
 
-@cache
-def tallies() -> dict[campaign.Batch, Tally]:
-    batches = campaign.batches()
+def tallied(batches: list[campaign.Batch]) -> dict[campaign.Batch, Tally]:
     return dict(zip(batches, in_parallel(campaign.Batch.run, batches), strict=True))
 
 
-def total(sim: str | None = None) -> Counter[str]:
-    return sum((t.counts for batch, t in tallies().items() if sim in (None, batch.sim)), Counter())
+def total(tallies: dict[campaign.Batch, Tally], *sims: str) -> Counter[str]:
+    return sum((t.counts for batch, t in tallies.items() if batch.sim in sims), Counter())
 
 
-def jobs() -> Rows:
-    yield "Measure", "Measured", "Target", "Verdict"
-    counts, hits = total(), {name for tally in tallies().values() for name in tally.hits}
-    yield at_least("Builds", len({batch.episodes[0].config for batch in tallies()}), 40)
-    yield at_least("Random chains of jobs", counts["jobs"], 10_000)
-    yield share("Chains that span several tiles", counts["tiled"], counts["jobs"], 50)
-    yield at_least("Chains under cocotb and Verilator", total("verilator")["jobs"], 500)
-    yield at_least("Chains under cocotb and Icarus", total("icarus")["jobs"], 500)
-    yield at_least("Injected faults, all recovered", counts["faults"], 2000)
+def quick() -> Figures:
+    tallies = tallied(campaign.quick_batches())
+    for sim, memory in (("compiled", "the reference memory"), ("ddr3", "LiteDRAM")):
+        counts = total(tallies, sim)
+        yield f"`quick`, on {memory}", f"{counts['jobs']:,} chains, {counts['faults']:,} faults"
+
+
+def jobs() -> Figures:
+    tallies = tallied(campaign.batches())
+    counts = total(tallies, *{batch.sim for batch in tallies})
+    builds = len({batch.episodes[0].config for batch in tallies})
+    cocotb = total(tallies, "verilator", "icarus")["jobs"]
+    found = f"{counts['jobs']:,} on {builds} builds; {cocotb:,} under cocotb"
+    yield judged("Random chains", found, counts["jobs"] >= 20_000)
+    yield judged("Injected faults", f"{counts['faults']:,}", counts["faults"] >= 4000)
+    hits = {name for tally in tallies.values() for name in tally.hits}
     for name in set(BINS) - hits:
         log.warning("no job reached the bin %s", name)
-    yield share("Functional coverage", len(hits.intersection(BINS)), len(BINS), 100)
+    yield share("Functional bins", len(hits.intersection(BINS)), len(BINS), 100)
+    endings = ((key.split(": "), count) for key, count in sorted(counts.items()))
+    rows = [(*key[1:], count) for key, count in endings if key[0] == "fault"]
+    write_data("faults", [("fault", "ending", "count"), *rows])
 
 
-def faults() -> Rows:
-    yield "Fault", "Count", "How they ended"
-    endings: dict[str, Counter[str]] = {}
-    for key, count in sorted(total().items()):
-        if key.startswith("fault: "):
-            _, name, ending = key.split(": ")
-            endings.setdefault(name, Counter())[ending] = count
-    for name, counts in endings.items():
-        yield name, counts.total(), ", ".join(f"`{k}` {n:,}" for k, n in counts.most_common())
-
-
-def coverage() -> Rows:
-    yield "Measure", "Measured", "Target", "Verdict"
-
-    def count() -> dict[str, list[int]]:
-        points = code_coverage.measure(PINNED)
+def count_points(batch: campaign.Batch) -> Counter[str]:
+    def count() -> Counter[str]:
+        points = code_coverage.measure(batch.episodes)
         unreached = (f"{p.kind} {p.block} {p.what}\n" for p in points if not p.hit)
-        write_text(make_folder(UNREACHED.parent) / UNREACHED.name, "".join(sorted(unreached)))
+        write_text(make_folder(UNREACHED) / f"{batch.build}.txt", "".join(sorted(unreached)))
         log.info("the points that were not reached are in %s", UNREACHED)
-        hits = {kind: [p.hit for p in points if p.kind == kind] for kind in ("line", "toggle")}
-        return {kind: [sum(hit), len(hit)] for kind, hit in hits.items()}
+        return Counter(key for p in points for key in (p.kind, *[f"{p.kind} hit"] * p.hit))
 
-    counts = kept("code coverage", count)
-    yield share("Lines and branches", *counts["line"], 98)
-    yield share("Toggles, each way", *counts["toggle"], 90)
+    return Counter(kept(f"code coverage of {batch.build}", count))
 
 
-@cache
-def fates() -> list[str]:
-    if (fate := mutation.fate(0))[0] != "survived":
-        raise SystemExit(f"the netlist fails with no mutant: {fate[1]}")
-    return [verdict for verdict, _ in in_parallel(mutation.fate, range(1, mutation.COUNT + 1))]
+def coverage() -> Figures:
+    counts = sum(in_parallel(count_points, campaign.THOROUGH), Counter())
+    yield share("Lines and branches", counts["line hit"], counts["line"], 99)
+    yield share("Toggles, each way", counts["toggle hit"], counts["toggle"], 95)
 
 
-def mutants() -> Rows:
-    yield "Measure", "Measured", "Target", "Verdict"
-    counts = Counter(fates())
-    yield "Drawn", counts.total(), "", ""
-    yield "Proved equivalent", counts["equivalent"], "", ""
-    yield "Killed by a wrong result, status or access, or a hang", counts["check"], "", ""
-    yield "Killed by a changed cycle count or counter", counts["timing"], "", ""
+def mutants() -> Figures:
+    rows = []
+    for build in (batch.build for batch in campaign.THOROUGH):
+        if (fate := mutation.fate(build, 0))[0] != "survived":
+            raise SystemExit(f"the netlist of {build} fails with no mutant: {fate[1]}")
+        drawn = mutation.mutants(build).all
+        fates = in_parallel(partial(mutation.fate, build), [mutant.number for mutant in drawn])
+        rows += [(build, m.number, m, fate) for m, (fate, _) in zip(drawn, fates, strict=True)]
+    write_data("mutants", [("build", "mutant", "change", "fate"), *rows])
+    counts = Counter(row[-1] for row in rows)
     killed = counts["check"] + counts["timing"]
-    yield share("Killed, of those not proved equivalent", killed, killed + counts["survived"], 95)
+    measure, found = share("Mutants killed", killed, killed + counts["survived"], 96)
+    others = f"{counts['timing']} by a counter alone; {counts['equivalent']} more are equivalent"
+    yield measure, f"{found}, {others}"
 
 
-def survivors() -> Rows:
-    yield "Mutant", "Change", "Why no bench sees it"
-    for mutant, fate in zip(mutation.mutants().all, fates(), strict=True):
-        if fate == "survived":
-            reason = mutation.reasons().get(str(mutant))
-            yield mutant.number, f"`{mutant}`", reason or judged(f"why {mutant} survives", False)
+def sweep(function: Function) -> int:
+    return kept(f"every argument of {function.name}", partial(check_function, function))
 
 
-def proofs() -> Rows:
-    yield "Proof", "Claim", "Parameters", "Holds for", "Covers"
+def functions() -> Figures:
+    yield "Arguments of each non-linear function", min(in_parallel(sweep, FUNCTIONS))
+
+
+def proofs() -> Figures:
+    rows = []
     for proof, outcome in zip(PROOFS, in_parallel(prove, PROOFS), strict=True):
         if not outcome.passed:
             raise SystemExit(f"proof {proof.name}: {outcome.message}")
         reach = f"{proof.depth} cycles" if proof.depth else "all time"
-        yield f"`{proof.name}`", proof.claim, proof.parameters, reach, outcome.covers_reached
+        rows.append((proof.name, proof.claim, proof.parameters, reach, outcome.covers_reached))
+    write_data("proofs", [("proof", "claim", "parameters", "holds_for", "covers"), *rows])
+    yield "Proofs", f"{len(PROOFS)}, {sum(not proof.depth for proof in PROOFS)} for all time"
 
 
-def size() -> Rows:
-    yield "Tokens", "Layer", "Cycles", "CPU seconds", "Peak MB", "In proportion"
+def size() -> Figures:
     for pair in scale.PAIRS:
-        small, large = costs = [scale.cost_of(shape) for shape in pair]
+        small, large = (scale.cost_of(shape) for shape in pair)
         growth = max(large.seconds / small.seconds, large.peak_bytes / small.peak_bytes)
-        verdicts = "", judged(f"the cost of {pair[1]}", growth <= 10 * PROPORTION)
-        for (tokens, inputs, outputs), cost, verdict in zip(pair, costs, verdicts, strict=True):
-            figures = cost.cycles, f"{cost.seconds:.1f}", cost.peak_bytes // 10**6
-            yield tokens, f"{inputs:,} → {outputs:,}", *figures, verdict
+        measure = "{:,} tokens through {:,} → {:,}".format(*pair[1])
+        if growth > 10 * PROPORTION:
+            raise SystemExit(f"{measure} costs {growth:.0f} times what a tenth of it does")
+        cost = f"{large.seconds:.0f} s, {large.peak_bytes // 10**6} MB"
+        yield measure, f"{large.cycles:,} cycles, {cost}"
 
 
-def tests() -> Rows:
-    yield "Tests", "Passed"
+def tests() -> Figures:
     selections = {
         "Properties, fuzzing and host faults": ["tests/properties", "tests/robustness", "-m", ""],
         "Proofs and benches, with faults that they must find": ["tests/verif", "-m", "signoff"],
@@ -172,6 +169,7 @@ def tests() -> Rows:
         "The manual's slower examples": ["tests/llm", "-m", "signoff"],
     }
     environment = {**os.environ, "FIBERLOOM_SIGNOFF": "1", "CI": "true"}
+    passed = 0
     for name, arguments in selections.items():
         with scratch_folder() as folder:
             report = Path(folder, "report.xml")
@@ -179,16 +177,29 @@ def tests() -> Rows:
             if subprocess.run([*command, *arguments], cwd=DOCS.parent, env=environment).returncode:
                 raise SystemExit(f"failed: {name}")
             suite = ElementTree.parse(report).getroot()[0].attrib
-        yield name, int(suite["tests"]) - int(suite["skipped"])
+        passed += int(suite["tests"]) - int(suite["skipped"])
+    yield "Longer tests passed", passed
+
+
+def main() -> None:
+    parts = quick, functions, proofs, jobs, coverage, mutants, size, tests
+    by_name = {part.__name__: part for part in parts}
+    parser = argparse.ArgumentParser(description="Runs sign-off, and writes its figures.")
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(by_name))
+    names = parser.parse_args().parts or list(by_name)
+    if unknown := set(names) - set(by_name):
+        parser.error(f"no part {min(unknown)}: choose from {', '.join(by_name)}")
+    for name in names:
+        for row in by_name[name]():
+            rewrite_row(DOCS / "verification.md", "signoff", [("Measure", "Measured"), row])
+    if missed:
+        raise SystemExit(f"too few: {'; '.join(missed)}")
 
 
 if __name__ == "__main__":
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
     log.setLevel(logging.INFO)
-    tables = jobs, faults, coverage, mutants, survivors, proofs, size, tests
     try:
-        rewrite_tables(DOCS / "signoff.md", __doc__, *tables)
+        main()
     except FiberloomError as error:
         raise SystemExit(str(error)) from None
-    if missed:
-        raise SystemExit(f"missed: {'; '.join(missed)}")

@@ -2,7 +2,7 @@
 
 import ctypes
 import runpy
-from dataclasses import replace
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 
@@ -30,13 +30,8 @@ def litedram(need_sim):
 
 
 def run_episode(episode):
-    def on_ddr3(conditions):
-        size = min(conditions.memory_bytes, DDR3_BYTES)
-        conditions = replace(conditions, memory="ddr3", latency=30, stall=0, memory_bytes=size)
-        library = bench_library(Build(episode.config), quick=episode.config.pes != 16)
-        return compiled.CompiledDevice(library, episode.config, conditions)
-
-    assert episode.run(on_ddr3).counts["jobs"]
+    library = bench_library(Build(episode.config), quick=episode.config.pes != 16)
+    return episode.run(partial(compiled.CompiledDevice, library, episode.config))
 
 
 def test_one_token_of_the_bundled_layer_is_exact_and_near_the_peak(litedram, cli):
@@ -62,20 +57,18 @@ def test_a_drain_does_not_starve_the_lanes(litedram, open_driver, real_layer):
 
 
 def test_random_chains_are_exact(litedram):
-    run_episode(Episode("jobs", "default", 0))
+    assert run_episode(Episode("jobs", "default", 0, "ddr3")).hits["litedram: linear"]
 
 
-@pytest.mark.signoff
-@pytest.mark.parametrize("build", ["default", "all-units", "dense-only", "bare", "2", "7"])
-@pytest.mark.parametrize("kind", ["jobs", "long"])
-def test_random_jobs_on_many_builds_are_exact(litedram, build, kind):
-    run_episode(Episode(kind, build, 1))
+def test_the_transformer_unit_recovers_from_faults(litedram):
+    counts = run_episode(Episode("faults", "small-transformer", 0, "ddr3")).counts
+    assert counts["faults"] > 2 * counts["spared"]
 
 
 @pytest.mark.signoff
 def test_no_command_breaks_a_timing_of_the_part(litedram, monkeypatch, capfd):
     monkeypatch.setattr(compiled, "ddr3_library", lambda: ddr3.ddr3_library(checked=True))
-    run_episode(Episode("jobs", "default", 2))
+    run_episode(Episode("jobs", "default", 2, "ddr3"))
     ctypes.CDLL(None).fflush(None)
     assert "violation" not in capfd.readouterr().out
 

@@ -47,6 +47,11 @@ def test_the_engine_recovers_from_every_kind_of_fault(run, build, kind):
     assert counts["faults"] + counts["spared"] == KINDS[kind] > 2 * counts["spared"]
 
 
+def test_jobs_behind_prefixes_and_on_the_scratchpad_are_exact(run):
+    hits = run(Episode("jobs", "small-transformer", 0)).hits
+    assert hits["prefix: read ahead"] and hits["on chip: x_address"] and hits["on chip: y_address"]
+
+
 def test_nothing_is_lost_behind_a_memory_that_takes_no_writes(run):
     wanted = {name for name in BINS if name.startswith("backed up")}
     for number in range(20):
@@ -78,7 +83,9 @@ def test_a_failure_names_a_seed_that_replays_it(run, monkeypatch):
         run(Episode.parse(re.match(r"seed (\S+),", str(first.value))[1]))
 
 
-@pytest.mark.parametrize("seed", ["jobs", "walk/default/0/compiled", "faults/default/0/icarus"])
+@pytest.mark.parametrize(
+    "seed", ["jobs", "walk/default/0/compiled", "faults/default/0/icarus", "backlog/default/0/ddr3"]
+)
 def test_a_mistyped_seed_is_refused(seed):
     with pytest.raises(InputError, match="is not a seed"):
         Episode.parse(seed)
@@ -97,6 +104,8 @@ def test_the_guard_allows_exactly_its_ranges(base):
                 guard(accesses, Kind.READ, allowed)
 
 
-def test_the_campaign_has_distinct_builds_and_a_pin_for_each_timed_episode():
-    assert len({batch.episodes[0].config for batch in campaign.batches()}) >= 40
+def test_the_campaign_has_its_quick_part_and_a_pin_for_each_timed_episode():
+    whole = {str(episode) for batch in campaign.batches() for episode in batch.episodes}
+    assert all(Episode.parse(seed) for seed in whole)
+    assert {str(e) for batch in campaign.quick_batches() for e in batch.episodes} <= whole
     assert all(timing.pinned(episode)[0] for episode in timing.PINNED)

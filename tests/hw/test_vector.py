@@ -97,15 +97,6 @@ def test_a_function_at_every_exponent_and_in_every_segment(open_rig, function):
     run(open_rig(), np.concatenate(x), function=function)
 
 
-@pytest.mark.signoff
-@pytest.mark.parametrize("function", FUNCTIONS, ids=lambda function: function.name)
-def test_a_function_at_every_argument_of_its_table(open_rig, function):
-    """The exponents of the first two are all that neither vanish nor clamp in fixed point."""
-    rig, fixed = open_rig(), function in (Function.EXP2, Function.SIGMOID)
-    for exponent in range(110, 135) if fixed else (1, 126, 127, 253, 254):
-        run(rig, floats([exponent], range(1 << 16)), function=function)
-
-
 @pytest.mark.parametrize("combine", [Combine.PLUS_OTHER, Combine.TIMES_OTHER])
 def test_sums_and_products_that_tie_cancel_or_leave_the_range(open_rig, combine):
     fractions = [0, 1, 2, 0x7FFF, 0x8000, 0x8001, 0xFFFE, 0xFFFF]

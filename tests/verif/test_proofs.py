@@ -23,10 +23,16 @@ from fiberloom.hw.linear.activations.walker import Walker
 from fiberloom.hw.linear.results.packer import Packer
 from fiberloom.hw.linear.switches import JobSwitch
 from fiberloom.hw.linear.weights.fiber_fetcher import FiberFetcher
+from fiberloom.hw.linear.weights.graded.ring import PlaneRing
 from fiberloom.hw.shell.control import Control
 from fiberloom.hw.shell.read_port import ReadPort
 from fiberloom.hw.shell.registers import Registers
 from fiberloom.hw.shell.write_port import WritePort
+from fiberloom.hw.transformer.shell.indexer import Indexer
+from fiberloom.hw.transformer.shell.lookahead import Lookahead
+from fiberloom.hw.transformer.vector.operands import Operands
+from fiberloom.hw.transformer.vector.walker import Walker as VectorWalker
+from fiberloom.hw.transformer.vector.writer import ResultWriter
 from fiberloom.verif.formal import PROOFS, Proof, prove
 
 BY_NAME = {proof.name: proof for proof in PROOFS}
@@ -34,6 +40,18 @@ BY_NAME = {proof.name: proof for proof in PROOFS}
 # Proof: the method, its text, the faulty text, and a claim that must then fail.
 FAULTS = {
     "engine": (Control.elaborate, "m.If(self.ports_idle)", "m.If(1)", "no_"),
+    "engine-with-units": (
+        ReadPort._off_the_bus,
+        "outside | self",
+        "outside & self",
+        "ar_in_window",
+    ),
+    "lookahead": (Lookahead.elaborate, "m.d.sync += request.valid.eq(0)", "pass", "outlives"),
+    "indexer": (Indexer.elaborate, "choice >= Index.TOKEN", "choice > Index.TOKEN", "allowed"),
+    "strided-writes": (ResultWriter._take, "stride[3:].any()", "stride[3:-1].any()", "follows"),
+    "plane-ring-32": (PlaneRing._deal, "(first_beat + beat)", "(first_beat | beat)", "holds_it"),
+    "vector-slack": (Operands._take_turns, "vacant & self.o_room", "vacant", "queue"),
+    "vector-walker-slack": (VectorWalker._take_turns, "~room | ", "", "walker_queue"),
     "read-port": (ReadPort._ask, "m.Elif(outside)", "m.Elif(0)", "ar_in_window"),
     "write-port": (WritePort.elaborate, "measured & ~outside", "measured", "aw_in_window"),
     "write-bursts": (WritePort.elaborate, "awlen.eq(head.last_beat", "awlen.eq(0", "wlast"),

@@ -1,4 +1,4 @@
-"""Proofs of the engine's components with SymbiYosys. ``docs/proofs.md`` has their assumptions."""
+"""Proofs of the components with SymbiYosys. ``docs/verification.md`` has their assumptions."""
 
 from .catalogue import PROOFS
 from .runner import Proof, Verdict, prove

@@ -6,8 +6,9 @@ from functools import partial
 
 from ...spec.algebra import POSITION_BITS
 from ...spec.config import CODES, UNITS, Config
-from . import codec, divider, engine, model_shell, ports, selector, slack, sources, streams
+from . import codec, divider, engine, model_shell, ports, selector, slack, sources, streams, window
 from .bench import JOB_RESET
+from .plane_ring import plane_ring
 from .runner import Proof
 
 _DEFAULT = Config()
@@ -44,6 +45,19 @@ def _bus() -> Iterator[Proof]:
         "whole, from the address that the control asked for.",
         "512-bit bus",
         partial(model_shell.lookahead, config=Config(units=("transformer",), bus_bits=512)),
+    )
+    yield Proof(
+        "indexer",
+        "No job starts past its prefix's limits, and a term changes only the descriptor.",
+        "any prefix, position and ids",
+        window.indexer,
+    )
+    yield Proof(
+        "strided-writes",
+        "At any address and stride, a vector job's write bursts have consecutive beats, and each "
+        "beat goes to memory, to the scratchpad or to a fault, by its address.",
+        "64-bit bus, bursts of 4",
+        partial(window.strided_writes, config=replace(_WITH_UNITS, bus_bits=64, max_burst=4)),
     )
     yield Proof(
         "read-port",
@@ -125,10 +139,25 @@ def _streams() -> Iterator[Proof]:
     )
     yield Proof(
         "vector-slack",
-        "The same holds of the vector datapath's queues.",
+        "Once its room has fallen, the vector datapath's queue of results gets at most its slack.",
         "32-bit bus",
         partial(slack.vector_slack, config=_SMALL_WITH_UNITS),
     )
+    yield Proof(
+        "vector-walker-slack",
+        "Once its room has fallen, each queue behind the vector walker gets at most its slack.",
+        "32-bit bus",
+        partial(slack.vector_walker_slack, config=_SMALL_WITH_UNITS),
+    )
+    for pes, bus_bits in ((32, 32), (32, 128)):
+        sizes = {"pes": pes, "bus_bits": bus_bits, "accumulator_depth": 32, "weight_depth": 256}
+        yield Proof(
+            f"plane-ring-{bus_bits}",
+            "Until its fiber is released, each weight and scale comes back from the ring of "
+            "planes as it came, whatever the grades of later fibers. Unearned planes are zeros.",
+            f"{pes} PEs, {bus_bits}-bit bus, strips of up to 16 slots",
+            partial(plane_ring, config=Config(units=("graded-weights",), **sizes)),
+        )
     yield Proof(
         "scanner",
         "The scanner gives each set bit of each mask once, lowest first, under any stalls.",

@@ -11,6 +11,7 @@ from typing import Any
 from amaranth import Const, Fragment, Mux, Signal, Value
 from amaranth.lib import wiring
 
+from ... import hw
 from .bench import Bench
 
 
@@ -44,13 +45,13 @@ class Probe:
 def add_probed(bench: Bench, name: str, part: Any) -> Probe:
     """Like ``bench.add``, and gives a probe of the part.
 
-    The probe also sees the local variables of each ``elaborate``, which a profiler hook records.
+    The probe also sees the local variables of each part's methods, which a profiler hook records.
     """
     variables: dict[int, dict[str, Any]] = {}
 
     def on_event(frame: FrameType, event: str, _: Any) -> None:
-        if event == "return" and frame.f_code.co_name == "elaborate":
-            variables[id(frame.f_locals["self"])] = dict(frame.f_locals)
+        if event == "return" and frame.f_globals.get("__name__", "").startswith(hw.__name__):
+            variables.setdefault(id(frame.f_locals.get("self")), {}).update(frame.f_locals)
 
     before = sys.getprofile()
     sys.setprofile(on_event)

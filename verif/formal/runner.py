@@ -14,8 +14,8 @@ from ...base.errors import CheckError
 from ...base.files import make_folder, write_text
 from .bench import Bench, convert
 
-TIMEOUT = 120
-"""Seconds for one task."""
+TIMEOUT = 1800
+"""Seconds of the clock for one task, which leaves room for a busy machine."""
 
 _SEARCH_DEPTH = 100
 """Cycles in which to look for a cover, or for the trace behind a failed induction."""

@@ -60,19 +60,28 @@ def slack(bench: Bench, config: Config) -> None:
                 bench.cover(name, queue.i.valid & ~queue.room & ~recent[:3].any())
 
 
-def vector_slack(bench: Bench, config: Config) -> None:
-    """The same for the vector datapath. Its walker is slow, so its entries are counted."""
+def _vector_queues(bench: Bench, config: Config) -> dict[str, Fifo]:
     bench.from_power_up()
     bench.forgets_rams = True
     bench.changes.enter_context(patch.object(Fifo, "elaborate", free_outputs))
     unit = VectorUnit(config)
     fragment = Fragment.get(unit, None)
     bench.add("unit", unit, fragment)
-    for name, queue in _queues(fragment):
-        if name == "queue":
-            recent = _claim_in_time(bench, name, queue, queue._slack)
-            bench.cover(name, queue.i.valid & ~queue.room & ~recent[:3].any())
-        elif queue._slack > 2:
+    return dict(_queues(fragment))
+
+
+def vector_slack(bench: Bench, config: Config) -> None:
+    """The same for the vector datapath's results. An induction spans their long pipeline."""
+    queue = _vector_queues(bench, config)["queue"]
+    bench.induction = queue._slack + 4
+    recent = _claim_in_time(bench, "queue", queue, queue._slack)
+    bench.cover("queue", queue.i.valid & ~queue.room & ~recent[:3].any())
+
+
+def vector_walker_slack(bench: Bench, config: Config) -> None:
+    """The same for the queues behind its walker, which is slow, so their entries are counted."""
+    for name, queue in _vector_queues(bench, config).items():
+        if name != "queue" and queue._slack > 2:
             since = Signal(range(queue._slack + 1), name=f"{name}_since_room")
             bench.m.d.sync += since.eq(Mux(queue.room, 0, since) + queue.i.valid)
             bench.claim(name, queue.room | (since < queue._slack), when=queue.i.valid)

@@ -10,6 +10,7 @@ from .fused import Shape, fused_case
 from .layers import compress_case, layer_case
 from .rig import PATIENCE, Rig
 from .stimulus import draw_layer
+from .vectors import vector_case
 
 _STILL = 300
 """Cycles with no multiply and no beat that count as a standstill."""
@@ -48,6 +49,8 @@ def _standstill(rig: Rig) -> list[int] | None:
 
 def long_result(rig: Rig) -> Case:
     config, draw = rig.config, rig.draw
+    if config.has_transformer and draw.chance(0.5):
+        return vector_case(rig, "many")
     if config.has_algebra and draw.chance(0.7):
         if draw.chance(0.3):
             shape = Shape(Form.ROWS, Target.MATCH, draw.chance(0.5), draw.chance(0.5))

@@ -59,6 +59,7 @@ NAMED = {
     # Enough lanes to copy their controls, and everything left out that a sparse build can spare.
     "bare": Config(n=2, m=4, pes=34, metadata="none", sums_only=True, addr_bits=22),
     "graded": Config(**preset_settings("graded")),
+    "chat": Config(**preset_settings("chat")),
     "tiny": Config(**preset_settings("tiny")),
     "widest": Config(pes=256, bus_bits=512, addr_bits=64),
     # Small enough for Icarus, for counting every toggle, and for hundreds of mutants.

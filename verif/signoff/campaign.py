@@ -10,26 +10,41 @@ from .results import kept
 _DRAWN = {0: 28, FIRST_GRADED: 6, FIRST_TRANSFORMER: 5}
 BUILDS = (*NAMED, *(str(first + n) for first, count in _DRAWN.items() for n in range(count)))
 
-_USUAL = {"jobs": 10, "long": 1, "backlog": 1, "faults": 3, "refusals": 2, "registers": 1}
-_FOR_MUTANTS = {"long": 20, "backlog": 4, "faults": 6, "refusals": 40, "descriptors": 1}
+_USUAL = {"jobs": 6, "long": 1, "backlog": 1, "faults": 2, "refusals": 2, "registers": 1}
+_SWEPT = _USUAL | {"descriptors": 1}
+_THOROUGH = {
+    "small": _SWEPT
+    | {"jobs": 20, "long": 20, "backlog": 4, "faults": 6, "refusals": 40, "tensors": 6},
+    "small-transformer": _SWEPT | {"jobs": 20, "long": 4, "backlog": 3, "faults": 6, "refusals": 6},
+}
+"""Two small builds that have every unit between them. Coverage and mutants use these episodes."""
+
+# A cycle of a small build costs the least, so those run most of the chains.
 _UNUSUAL = {
     "algebra": _USUAL | {"backlog": 8, "tensors": 2},
+    "all-units": _USUAL | {"jobs": 20, "faults": 12},
     "widest": {"jobs": 2, "faults": 1},
     **dict.fromkeys(("small-index", "small-enumerative"), _USUAL | {"longest": 2}),
-    "small": _USUAL | _FOR_MUTANTS | {"tensors": 6},
-    **dict.fromkeys(("default", "narrow-bus", "wide-bus", "bare"), _USUAL | {"descriptors": 1}),
-    "small-graded": _USUAL | {"jobs": 40, "descriptors": 1},
-    "small-transformer": _USUAL | {"jobs": 80, "long": 4, "faults": 16, "descriptors": 1},
+    **dict.fromkeys(("default", "narrow-bus", "wide-bus", "bare"), _SWEPT),
+    "small": _THOROUGH["small"] | {"jobs": 220, "faults": 40},
+    "small-graded": _SWEPT | {"jobs": 100, "faults": 20},
+    "small-transformer": _THOROUGH["small-transformer"] | {"jobs": 100, "faults": 30},
 }
-_UNDER_COCOTB = {
-    "verilator": {
-        "small": 7,
-        "small-index": 5,
-        "small-enumerative": 5,
-        "tiny": 3,
-        "small-graded": 3,
+_ON_LITEDRAM = {"jobs": 4, "long": 1, "faults": 3, "refusals": 2}
+_OTHERWISE = {
+    "ddr3": {
+        **dict.fromkeys(("default", "all-units", "dense-only", "bare", "2", "7"), _ON_LITEDRAM),
+        **dict.fromkeys(("algebra", "chat"), _ON_LITEDRAM),
+        "small-transformer": _ON_LITEDRAM | {"jobs": 8, "faults": 5},
     },
-    "icarus": {"small": 3, "small-index": 7, "small-enumerative": 4, "tiny": 6, "small-graded": 2},
+    "verilator": {
+        **{build: {"jobs": 5} for build in ("small", "small-index", "small-enumerative")},
+        **{build: {"jobs": 2} for build in ("tiny", "small-graded", "small-transformer")},
+    },
+    "icarus": {
+        **{build: {"jobs": 5} for build in ("small-index", "small-enumerative", "tiny")},
+        **{build: {"jobs": 2} for build in ("small", "small-graded", "small-transformer")},
+    },
 }
 
 
@@ -59,25 +74,33 @@ class Batch:
         return f"{len(self.episodes)} episodes of the build {self.build} under {self.sim}"
 
     def run(self) -> Tally:
-        def measure() -> list[Counter[str]]:
-            tallies = [episode.run() for episode in self.episodes]
-            return [
-                sum((t.counts for t in tallies), Counter()),
-                sum((t.hits for t in tallies), Counter()),
-            ]
-
-        counts, hits = kept(repr(self), measure)
-        return Tally(Counter(counts), Counter(hits))
+        total = Tally()
+        for tally in map(tally_of, self.episodes):
+            total.counts.update(tally.counts)
+            total.hits.update(tally.hits)
+        return total
 
 
-def compiled_batch(build: str) -> Batch:
-    return Batch.of(build, _UNUSUAL.get(build, _USUAL))
+def tally_of(episode: Episode) -> Tally:
+    """Runs the episode, unless it has passed on these sources before."""
+    found = kept(str(episode), lambda: vars(episode.run()))
+    return Tally(Counter(found["counts"]), Counter(found["hits"]), found["timing"])
+
+
+THOROUGH = [Batch.of(build, counts) for build, counts in _THOROUGH.items()]
 
 
 def batches() -> list[Batch]:
-    slow = [
-        Batch.of(build, {"jobs": count}, sim)
-        for sim, builds in _UNDER_COCOTB.items()
-        for build, count in builds.items()
+    compiled = [Batch.of(build, _UNUSUAL.get(build, _USUAL)) for build in BUILDS]
+    others = [
+        Batch.of(build, counts, sim)
+        for sim, builds in _OTHERWISE.items()
+        for build, counts in builds.items()
     ]
-    return [*map(compiled_batch, BUILDS), *slow]
+    return compiled + others
+
+
+def quick_batches() -> list[Batch]:
+    """A part of :func:`batches` that takes minutes, and has every unit on both memories."""
+    wanted = ("algebra", "small-transformer")
+    return [*THOROUGH, *(b for b in batches() if b.sim == "ddr3" and b.build in wanted)]

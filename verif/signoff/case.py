@@ -7,8 +7,10 @@ from ...base.errors import CheckError
 from ...spec.algebra import AlgebraJob
 from ...spec.config import Config
 from ...spec.fused import FusedJob
+from ...spec.indexing import Indices
 from ...spec.job import LinearJob
 from ...spec.vector import VectorJob
+from .prefixes import Prefix
 
 
 @dataclass
@@ -18,17 +20,22 @@ class Step:
     """The only bytes that it may write."""
     changes: dict[str, int] = field(default_factory=dict)
     """Fields of its descriptor that differ from the job's."""
+    prefix: Prefix | None = None
 
     @property
     def operation(self) -> str:
         return self.job.operation.name.lower()
 
-    def encode(self, config: Config, following: int | None) -> bytes:
+    def descriptor(self, config: Config, following: int | None) -> bytes:
         data = bytearray(self.job.encode(config, following))
         for name, value in self.changes.items():
             offset, size = self.job.kind[name].offset, self.job.kind[name].size
             data[offset : offset + size] = value.to_bytes(size, "little")
         return bytes(data)
+
+    def stored(self, descriptor: bytes) -> bytes:
+        """What memory must hold for the engine to see ``descriptor``."""
+        return self.prefix.ahead_of(descriptor) if self.prefix else descriptor
 
 
 @dataclass
@@ -53,6 +60,10 @@ class Case:
             self.metadata + other.metadata,
             self.saturations + other.saturations,
         )
+
+    @property
+    def indices(self) -> Indices | None:
+        return next((step.prefix.indices for step in self.steps if step.prefix), None)
 
     @property
     def spans_tiles(self) -> bool:

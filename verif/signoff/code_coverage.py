@@ -1,7 +1,7 @@
 """Verilator's line and toggle coverage of the generated Verilog."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -26,13 +26,13 @@ class Point:
     hit: bool
 
 
-def measure(episodes: Iterable[Episode]) -> list[Point]:
+def measure(episodes: Sequence[Episode]) -> list[Point]:
     """Each coverage point, and whether the episodes, which are all of one build, reach it."""
     hits: dict[str, bool] = {}
     with scratch_folder() as folder:
         counts = Path(folder, "coverage.dat")
+        library = bench_library(Design(episodes[0].config), coverage=True)
         for episode in episodes:
-            library = bench_library(Design(episode.config), coverage=True)
             episode.run(partial(CompiledDevice, library, episode.config, coverage=counts))
             for key, count in _POINT.findall(counts.read_text()):
                 hits[key] = hits.get(key) or count != "0"

@@ -12,6 +12,7 @@ from typing import Any
 from ...base.errors import CheckError, FiberloomError, InputError, MissingToolError
 from ...spec.config import PAGE_BYTES, Config
 from ...spec.kinds import kinds_of
+from ...spec.memory import DDR3_BYTES
 from ...spec.scratchpad import RESERVED
 from .. import devices
 from ..sim.cocotb_device import CocotbDevice
@@ -29,13 +30,18 @@ from .kinds import KIND_CHECKS
 from .register_model import exercise_registers
 from .rig import Ending, Rig
 
-KINDS = {"jobs": 25, "long": 4, "longest": 1, "faults": 14, "refusals": 10}
+KINDS = {"jobs": 25, "long": 4, "longest": 1, "faults": 15, "refusals": 10}
 KINDS |= {"backlog": 10, "tensors": 12, "registers": 1, "descriptors": 1}
 """What an episode does, and how many times."""
 
-_INJECTIONS = faults.INJECTIONS | corruption.INJECTIONS
 _MEMORY_BYTES = 1 << 34
 _MOST_CYCLES = {"compiled": 500_000_000, "verilator": 1_000_000, "icarus": 200_000}
+_KINDS_UNDER = {
+    "compiled": set(KINDS),
+    "ddr3": set(KINDS) - {"backlog", "tensors"},  # These two hold the memory's writes back.
+    "verilator": {"jobs"},
+    "icarus": {"jobs"},
+}
 
 Device = CompiledDevice | CocotbDevice
 
@@ -56,6 +62,7 @@ class Episode:
     build: str
     number: int
     sim: str = "compiled"
+    """A simulator, or ``ddr3`` for ``compiled`` behind LiteDRAM."""
 
     def __str__(self) -> str:
         return f"{self.kind}/{self.build}/{self.number}/{self.sim}"
@@ -63,8 +70,8 @@ class Episode:
     @classmethod
     def parse(cls, seed: str) -> "Episode":
         match seed.strip().split("/"):
-            case [kind, build, number, sim] if kind in KINDS and number.isdecimal():
-                if sim == "compiled" or (sim in _MOST_CYCLES and kind == "jobs"):
+            case [kind, build, number, sim] if number.isdecimal():
+                if kind in _KINDS_UNDER.get(sim, ()):
                     return cls(kind, build, int(number), sim)
         raise InputError(f"{seed} is not a seed: give one such as jobs/default/0/compiled")
 
@@ -72,8 +79,12 @@ class Episode:
     def config(self) -> Config:
         return build_named(self.build)
 
+    @property
+    def simulator(self) -> str:
+        return "compiled" if self.sim == "ddr3" else self.sim
+
     def open(self, conditions: Conditions) -> AbstractContextManager[Any]:
-        return devices.open_device(self.config, self.sim, **asdict(conditions))
+        return devices.open_device(self.config, self.simulator, **asdict(conditions))
 
     def run(
         self,
@@ -87,7 +98,7 @@ class Episode:
         try:
             opened = closing(open_device(conditions)) if open_device else self.open(conditions)
             with opened as device:
-                rig = Rig(device, config, draw, min(most_cycles, _MOST_CYCLES[self.sim]))
+                rig = Rig(device, config, draw, min(most_cycles, _MOST_CYCLES[self.simulator]))
                 for index in range(KINDS[self.kind]):
                     getattr(_Actions(rig, tally, index), self.kind)()
                 if isinstance(device, CompiledDevice):
@@ -100,24 +111,28 @@ class Episode:
             error.add_note(f"seed {self}, step {index}")
             raise
         tally.hits.update(functional.of_build(config, conditions))
+        if self.sim == "ddr3":
+            tally.hits.update(functional.on_litedram(tally.hits))
         tally.timing = hashlib.sha256(repr(rig.endings).encode()).hexdigest()[:16]
         return tally
 
     def _conditions(self, draw: Draw, config: Config) -> Conditions:
         end = 1 << config.addr_bits
-        size = min(end, _MEMORY_BYTES)
+        size = min(end, DDR3_BYTES if self.sim == "ddr3" else _MEMORY_BYTES)
         middle = draw.randrange(0, end, draw.power_of_two(PAGE_BYTES, end // 2))
         base = draw.among(end - size, min(max(0, middle - size // 2), end - size))
         if config.has_transformer and RESERVED.start - size < base < RESERVED.stop:
             base = min(base, RESERVED.start - PAGE_BYTES)
             size = RESERVED.start - base
+        place: dict[str, Any] = {"memory_base": base, "memory_bytes": size}
+        if self.sim == "ddr3":
+            return Conditions(memory="ddr3", seed=draw.getrandbits(32), **place)
         gentle = self.sim != "compiled" or self.kind in ("long", "longest", "backlog")
         return Conditions(
             latency=draw.among(1, 3, 8) if gentle else draw.among(1, 1, 4, 30, 30, 100),
             stall=draw.among(0, 0.1, 0.3) if gentle else draw.among(0, 0, 0.1, 0.4, 0.8),
             seed=draw.getrandbits(32),
-            memory_base=base,
-            memory_bytes=size,
+            **place,
         )
 
 
@@ -157,12 +172,13 @@ class _Actions:
 
     def faults(self) -> None:
         rig = self.rig
-        name = list(_INJECTIONS)[self.index % len(_INJECTIONS)]
+        choices = faults.injections(rig.bench.conditions.memory) + corruption.injections(rig.config)
+        injection = choices[self.index % len(choices)]
         case = draw_case(rig, rig.draw.among("tiny", "usual", "usual"))
-        if name == "corrupt metadata" and not case.metadata:
-            name = "corrupt descriptor"
+        if injection is corruption.corrupt_metadata and not case.metadata:
+            injection = corruption.corrupt_descriptor
         rig.load(case)
-        ending = _INJECTIONS[name](rig, rig.rehearse())
+        name, ending = injection.__name__.replace("_", " "), injection(rig, rig.rehearse())
         case.hits += [functional.cross("injected", name, step.operation) for step in case.steps]
         self._recover(name, ending)
 
@@ -181,6 +197,8 @@ class _Actions:
                 pass
             rig.load(case)
             corruption.sweep_descriptor(rig)
+        if rig.config.has_transformer:
+            corruption.sweep_prefix(rig)
         self._job("tiny")
 
     def registers(self) -> None:

@@ -203,10 +203,11 @@ def narrow_window(rig: Rig, rehearsal: Ending) -> Ending:
     return ending
 
 
-INJECTIONS: dict[str, Injection] = {
-    injection.__name__.replace("_", " "): injection
-    for injection in (
+def injections(memory: str) -> list[Injection]:
+    """LiteDRAM has no error response, and the bench cannot pause it."""
+    if memory == "ddr3":
+        return [abort, reset, loop, narrow_window]
+    return [
         *(read_error, write_error, pause, silence, silence_and_reset, abort, reset),
         *(start_while_busy, loop, narrow_window),
-    )
-}
+    ]

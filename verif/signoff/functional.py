@@ -14,14 +14,16 @@ from ...spec.config import CODES, MAX_TOKENS, NO_CODE, PAGE_BYTES, UNITS, Config
 from ...spec.descriptor import Operation, Output, Storage
 from ...spec.fused import DenseResult, Form, FusedJob
 from ...spec.graded import GROUP, LARGEST_SCALE
+from ...spec.indexing import MAX_TERMS, Index
 from ...spec.job import LinearJob
 from ...spec.keep import AbsoluteThreshold, TopN
 from ...spec.kinds import operations_of
-from ...spec.linear import STATISTICS
+from ...spec.linear import LINEAR, STATISTICS
 from ...spec.registers import Fault
 from ...spec.scratchpad import scratchpad
 from ..sim.accesses import Kind
 from ..sim.conditions import Conditions
+from .case import Step
 from .stimulus import Layer
 
 
@@ -52,6 +54,9 @@ _CORRECTIONS = (
 _OPERATIONS = [operation.name for operation in operations_of(Config(units=UNITS))]
 _MAIN = [name for name in _OPERATIONS if Operation[name] not in STATISTICS]
 _WRITES_IN_FLIGHT = 16
+
+ON_CHIP = [field.name for field in LINEAR.fields if field.name.endswith("_address")]
+"""The fields of a linear job that may point into the scratchpad."""
 
 INJECTED = (
     *("read error", "write error", "pause", "silence", "silence and reset", "abort", "reset"),
@@ -97,14 +102,20 @@ BINS = (
     *_bins("vector", vector.INPUTS, ("per row", "per element"), ("on chip", "off chip")),
     *_bins("vector", ("saturates", "in place", "strided", "backwards", "most candidates")),
     *_bins("vector bus", (32, 64, 128, 256, 512)),
+    *_bins("on chip", ON_CHIP),
+    *_bins("prefix", _OPERATIONS),
+    *_bins("prefix", [*_names(Index), "absent token", "no term", "most terms", "moves the link"]),
+    *_bins("prefix", ("first of a chain", "read ahead")),
+    *_bins("litedram", (*_OPERATIONS, *_WEIGHTS, "prefix", "on chip")),
     *_bins("memory", ("latency 1", "latency 30", "latency over 99"), ("steady", "stalling")),
     *_bins("burst", ("read", "write"), ("one beat", "several beats", "ends a page", "stalled")),
     *_bins("burst", ("read", "write"), ("most in flight", "above 4 gib", "last page")),
     *_bins("burst", ("longest read", "partial strobes")),
     *_bins("backed up", ("linear", "compress", "sum", "ordered product", "scattered product")),
-    *_bins("backed up", ["fused"]),
+    *_bins("backed up", ("fused", "vector")),
     *_bins("injected", INJECTED, _MAIN),
     *_bins("injected", ["corrupt metadata"], ("linear", "algebra", "fused")),
+    *_bins("injected", ("past a limit", "invalid prefix"), ("linear", "vector")),
     *_bins("error response", ("read", "write"), ("slverr", "decerr")),
     *_bins("invalid metadata", (*_STORAGES[1:], "segments", "directory", "weights", *OPERANDS)),
     *_bins("invalid metadata", ["step"]),
@@ -135,7 +146,8 @@ def of_build(config: Config, conditions: Conditions) -> list[str]:
     return [
         *[cross("block and code", config.m, config.metadata)] * (not config.dense_only),
         cross("operand bits", config.act_bits, config.weight_bits),
-        cross("memory", f"latency {latency}", "stalling" if conditions.stall else "steady"),
+        *[cross("memory", f"latency {latency}", "stalling" if conditions.stall else "steady")]
+        * (conditions.memory == "reference"),
         *_flags("build", flags),
     ]
 
@@ -275,6 +287,34 @@ def of_vector(job: vector.VectorJob, config: Config, saturations: int) -> list[s
             where = "on chip" if array.address in scratchpad(config) else "off chip"
             hits.append(cross("vector", name, "per row" if array.per_row else "per element", where))
     return hits + _flags("vector", flags)
+
+
+def of_prefixes(steps: list[Step]) -> list[str]:
+    hits = []
+    for place, step in enumerate(steps):
+        if prefix := step.prefix:
+            indices = [term[1] for term in prefix.terms]
+            flags = {
+                step.operation: True,
+                "read ahead" if place else "first of a chain": True,
+                "absent token": max(indices, default=0) > Index.TOKEN + prefix.indices.last_token,
+                "no term": not indices,
+                "most terms": len(indices) == MAX_TERMS,
+                "moves the link": any(4 * t[0] == LINEAR["next"].offset for t in prefix.terms),
+                **{Index(min(index, Index.TOKEN)).name: True for index in indices},
+            }
+            hits += _flags("prefix", flags)
+    return hits
+
+
+def on_litedram(hits: Iterable[str]) -> list[str]:
+    """The bins of LiteDRAM that an episode on it reaches with these others."""
+    pairs = [hit.split(": ") for hit in hits]
+    names = [group for group, _ in pairs if group in ("prefix", "on chip")]
+    names += [
+        name.split(" × ")[-1] for group, name in pairs if group in ("operation", "bus and weights")
+    ]
+    return [cross("litedram", name) for name in names]
 
 
 def of_traffic(config: Config, accesses: np.ndarray) -> list[str]:

@@ -16,6 +16,7 @@ from .fibers import fibers_case
 from .fused import fused_case
 from .fused_refusals import broken_fused_rules, fused_refusals
 from .layers import compress_case, dependent_case, layer_case
+from .on_chip import on_chip_case
 from .refusals import refusals
 from .rig import Ending, Rig
 from .stimulus import draw_layer
@@ -33,6 +34,8 @@ class KindChecks(NamedTuple):
 
 def _linear_case(rig: Rig, size: str) -> Case:
     config, draw = rig.config, rig.draw
+    if config.has_transformer and size != "long" and draw.chance(0.25):
+        return on_chip_case(rig, size)
     if config.has_codec and draw.chance(0.1):
         return compress_case(rig, size)
     if not config.sums_only and size != "long" and draw.chance(0.08):

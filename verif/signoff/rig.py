@@ -62,17 +62,22 @@ class Rig(Driver):
         return program.jobs(self.arena.locate)
 
     def load(self, case: Case, *, looping: bool = False) -> None:
-        rows = (
-            self.scattered.reserve_rows(1, DESCRIPTOR_BYTES, 0, DESCRIPTOR_BYTES)
-            for _ in case.steps
-        )
+        sizes = (DESCRIPTOR_BYTES * (2 if step.prefix else 1) for step in case.steps)
+        rows = (self.scattered.reserve_rows(1, size, 0, DESCRIPTOR_BYTES) for size in sizes)
         self.descriptors = [block.start for (block,) in rows]
-        links = [*self.descriptors[1:], self.descriptors[0] if looping else None]
-        for step, address, link in zip(case.steps, self.descriptors, links, strict=True):
-            self.device.write_memory(address, step.encode(self.config, link))
+        """Where each step starts: at its prefix, if it has one."""
+        self.links = [*self.descriptors[1:], self.descriptors[0] if looping else None]
         self.case, self.window = case, widened([self.arena.used], PAGE_BYTES)[0]
+        for index, step in enumerate(case.steps):
+            self.describe(index, step.descriptor(self.config, self.links[index]))
+
+    def describe(self, index: int, descriptor: bytes) -> None:
+        """Gives a step of the loaded case this descriptor."""
+        self.device.write_memory(self.descriptors[index], self.case.steps[index].stored(descriptor))
 
     def start(self) -> None:
+        if indices := self.case.indices:
+            self.controller.set_indices(indices)
         self.bench.record()
         self.controller.start(self.descriptors[0], self.window)
 

@@ -1,4 +1,4 @@
-"""Pins the cycles and counters of the build ``small``, so that a fault that only slows it fails.
+"""Pins the cycles and counters of two small builds, so that a mutant that only slows one fails.
 
 After a deliberate change to the design or the stimulus, run this module to pin them again.
 """
@@ -8,10 +8,10 @@ from pathlib import Path
 
 from ...base.errors import CheckError
 from ...base.files import write_text
-from .campaign import compiled_batch
+from .campaign import THOROUGH, tally_of
 from .episode import Episode, Tally
 
-PINNED = compiled_batch("small").episodes
+PINNED = [episode for batch in THOROUGH for episode in batch.episodes]
 _FILE = Path(__file__).with_suffix(".json")
 
 
@@ -35,6 +35,6 @@ def check_timing(episode: Episode, tally: Tally) -> None:
 
 
 if __name__ == "__main__":
-    tallies = {str(episode): episode.run() for episode in PINNED}
+    tallies = {str(episode): tally_of(episode) for episode in PINNED}
     lines = (f'  "{seed}": [{t.counts["cycles"]}, "{t.timing}"]' for seed, t in tallies.items())
     write_text(_FILE, "{\n" + ",\n".join(lines) + "\n}\n")

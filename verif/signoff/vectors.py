@@ -36,7 +36,7 @@ from .draw import Draw
 from .functional import of_vector
 from .rig import Ending, Rig
 
-_MOST_ELEMENTS = {"tiny": 40, "usual": 1500, "long": 1 << ELEMENT_BITS}
+_MOST_ELEMENTS = {"tiny": 40, "usual": 1500, "many": 8000, "long": 1 << ELEMENT_BITS}
 _EDGES = (0, 1, 127, 127.5, 128, 16, 32767.5, 65535.5, 0.5, 2.0**-126, 2.0**18, 2.0**36, 2.0**127)
 
 
