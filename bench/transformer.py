@@ -1,10 +1,11 @@
 """A real model whole on the RTL, behind LiteDRAM: a token's cycles by step, and its quality.
 
-    python bench/transformer.py --recipe recipe.json --text wikitext2-test.txt
+    python bench/transformer.py DATA [--table NAME]
 
-Rewrites the tables of ``docs/transformer.md``, in about twenty minutes. The prompt runs
-on the RTL. For a decode step the golden model fills the cache, and the RTL then takes the
-text's next tokens. Exits with 1 if any logit differs from the golden model's.
+DATA holds text/wikitext2-valid.txt and text/wikitext2-test.txt. Rewrites the tables of
+``docs/transformer.md``, in about half an hour, and shares its recipe with ``bench/peer.py``. The
+prompt runs on the RTL. For a decode step the golden model fills the cache, and the RTL then takes
+the text's next tokens. Exits with 1 if any logit differs from the golden model's.
 """
 
 import argparse
@@ -13,12 +14,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from fractions import Fraction
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from _pages import DOCS, Rows, markdown, rewrite
 
 from fiberloom.api.offload import Loaded, Offload, chat_build
+from fiberloom.api.tune import tune
 from fiberloom.golden.transformer.model import VALUE_THRESHOLD
 from fiberloom.golden.transformer.sequence import Sequence
 from fiberloom.host.transformer.session import Session
@@ -27,6 +30,7 @@ from fiberloom.llm.text import read_windows
 from fiberloom.llm.whole import compare_whole
 
 MODEL = "HuggingFaceTB/SmolLM2-135M"
+RECIPE = Path("build/quality/recipe-ladder-3.json")
 PROMPT = 32
 CONTEXTS = (128, 1024)
 STEPS = 3
@@ -88,7 +92,7 @@ def measure(session: Session, golden: Sequence, runs: list[list[int]]) -> dict[s
     return {name: total / tokens / 1e6 for name, total in totals.items()}
 
 
-def steps(job: Offload, loaded: Loaded, text: str) -> Rows:
+def steps(job: Offload, loaded: Loaded, text: Path) -> Rows:
     [ids] = read_windows(job.checkpoint, text, 1, max(CONTEXTS) + STEPS).tolist()
     golden, columns = Sequence(loaded.model), {}
     with job.simulating(loaded) as session:
@@ -104,7 +108,7 @@ def steps(job: Offload, loaded: Loaded, text: str) -> Rows:
         yield name, *(f"{figures[name]:.2f}" for figures in columns.values())
 
 
-def thresholds(job: Offload, loaded: Loaded, text: str) -> Rows:
+def thresholds(job: Offload, loaded: Loaded, text: Path) -> Rows:
     """The RTL takes the last token of the last text window again."""
     windows = read_windows(job.checkpoint, text, WINDOWS, None)
     last = windows.shape[1] - 1
@@ -125,14 +129,17 @@ def thresholds(job: Offload, loaded: Loaded, text: str) -> Rows:
 def main() -> None:
     tables = {table.__name__: table for table in (steps, thresholds)}
     parser = argparse.ArgumentParser(description=str(__doc__).splitlines()[0])
-    parser.add_argument("--recipe", required=True, help=f"from `fiberloom tune {MODEL} --bits 3`")
-    parser.add_argument("--text", required=True)
+    parser.add_argument("data", metavar="DATA", nargs="?", type=Path)
     parser.add_argument("--table", choices=tables, help="rewrite only this one")
     args = parser.parse_args()
-    job = Offload.choose(MODEL, memory="ddr3", recipe=args.recipe, build=chat_build(args.recipe))
-    loaded = job.load()
+    if not (data := args.data):
+        return print("left out: the recipe and the scores need DATA")
+    if not RECIPE.exists():
+        tune(MODEL, text=data / "text/wikitext2-valid.txt", bits=3, out=RECIPE)
+    job = Offload.choose(MODEL, memory="ddr3", recipe=RECIPE, build=chat_build(RECIPE))
+    loaded, text = job.load(), data / "text/wikitext2-test.txt"
     for name in [args.table] if args.table else tables:
-        rewrite(DOCS / "transformer.md", name, markdown(tables[name](job, loaded, args.text)))
+        rewrite(DOCS / "transformer.md", name, markdown(tables[name](job, loaded, text)))
 
 
 if __name__ == "__main__":
