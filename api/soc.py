@@ -129,7 +129,7 @@ def soc(
             _IMAGE_NOTES: scratch / _IMAGE_NOTES,
             SIMULATED: simulated.around(build),
         }
-        measured = {}
+        measured: dict[str, Any] = {}
         if flow:
             routed = flow.build(build, clock, folder / FAILED)
             files |= {name: routed / name for name in ROUTED_FILES}

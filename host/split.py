@@ -14,6 +14,7 @@ from ..spec.config import MAX_TOKENS, Config, ceil_div, round_up
 from ..spec.corrections import Corrections
 from ..spec.descriptor import DESCRIPTOR_BYTES
 from ..spec.graded import Grading
+from ..spec.indexing import Indices
 from ..spec.job import Tiling
 from ..spec.keep import Dense, Keep
 from ..spec.requantise import Requantise
@@ -78,9 +79,9 @@ class SplitDriver(Driver):
         self.chains = 0
         """How many times the engine has been started."""
 
-    def execute(self, linked: Linked) -> Counters:
+    def execute(self, linked: Linked, indices: Indices | None = None) -> Counters:
         self.chains += 1
-        return super().execute(linked)
+        return super().execute(linked, indices)
 
     def load_weights(
         self,

@@ -13,7 +13,7 @@ which end the chain in a ``CONTEXT`` or ``TOKEN`` fault before the job starts.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 import numpy as np
 
@@ -109,8 +109,7 @@ class Limits:
 
 
 class _KindedJob(Protocol):
-    @property
-    def kind(self) -> JobKind: ...
+    kind: ClassVar[JobKind]
 
     def encode(self, config: Config, next_address: int | None, /) -> bytes: ...
 

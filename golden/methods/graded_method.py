@@ -1,6 +1,7 @@
 """One matrix with graded weights: as requests for the engine, and with float activations."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -89,7 +90,8 @@ class GradedMethod:
         if isinstance(keep, Dense | TopN):
             kept = keep_mask(scores, keep)
         else:
-            kept = scores > (keep.level if isinstance(keep, AbsoluteShare) else floors)
+            level: Any = keep.level if isinstance(keep, AbsoluteShare) else floors
+            kept = scores > level
         y = lift(np.zeros((len(x), self.grades.slices[-1].stop), np.float32), x)
         for index, (part, outputs) in enumerate(
             zip(self.grades.parts, self.grades.slices, strict=True)

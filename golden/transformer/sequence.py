@@ -60,6 +60,7 @@ class Sequence:
         Of the last block, the other tokens need only their keys and values.
         """
         self._check(ids)
+        hidden = np.empty(0)
         for first in range(0, len(ids), _TOKENS_AT_ONCE):
             hidden = self._blocks(ids[first : first + _TOKENS_AT_ONCE], len(self.caches) - 1)
             if len(ids) > 1:

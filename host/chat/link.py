@@ -228,7 +228,7 @@ class ChatLink:
             elif digits is None:
                 digits = bytearray()
             elif byte in (FRAME_END, FRAME_START) or len(digits) > _MOST_DIGITS:
-                yield decode_frame(digits) if byte == FRAME_END else None
+                yield decode_frame(bytes(digits)) if byte == FRAME_END else None
                 digits = bytearray() if byte == FRAME_START else None
             else:
                 digits += byte

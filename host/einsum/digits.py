@@ -121,7 +121,7 @@ class _Scaled:
 
     @property
     def is_dense_factor(self) -> bool:
-        good = np.count_nonzero(~self._live | (self._exponents > -_FULL_RANGE))
+        good = int(np.count_nonzero(~self._live | (self._exponents > -_FULL_RANGE)))
         return good >= _FULL_SHARE * prod(self.source.entries.shape)
 
     def hand_scales_to(self, other: "_Scaled") -> None:

@@ -101,10 +101,14 @@ class Attention:
         strides = {"x": size * SUM_BYTES, "scale": row, "bias": row}
         by_head = {key: outputs[key].rows(strides[key]) for key in strides.keys() & outputs.keys()}
         tile.vector("rope", size, rows=count, y=projected, peak=peaks, **outputs | by_head)
-        rotation = {"scale": angles, "bias": angles.at(row), "combine": Combine.ROTATE}
-        turning = {"x": projected, "other": projected, "y": turned, "peak": peaks}
+        rotation: dict[str, Any] = {
+            "scale": angles,
+            "bias": angles.at(row),
+            "combine": Combine.ROTATE,
+        }
+        turning: dict[str, Any] = {"x": projected, "other": projected, "y": turned, "peak": peaks}
         tile.vector("rope", size, rows=heads + key_heads, **rotation, **turning)
-        inverting = {"offset": LEAST_PEAK, "function": Function.RECIPROCAL}
+        inverting: dict[str, Any] = {"offset": LEAST_PEAK, "function": Function.RECIPROCAL}
         tile.vector("cache", count, x=peaks, y=inverses, **inverting)
         tile.vector(
             "cache",
@@ -261,7 +265,7 @@ class Attention:
             total=found.at(FLOAT_BYTES),
             total_of=TotalOf.RESULTS,
         )
-        inverting = {"offset": LEAST_PEAK, "function": Function.RECIPROCAL}
+        inverting: dict[str, Any] = {"offset": LEAST_PEAK, "function": Function.RECIPROCAL}
         tile.vector("softmax", 2 * group, x=found, y=inverses, **inverting)
         ints = self._quantised("softmax", Index.END, context, x=terms, row_scale=inverses)
         return ints, found, inverses.at(FLOAT_BYTES)

@@ -188,7 +188,8 @@ class Projector:
         self, projection: Projection, index: int, part: Part, plain: Any, y_outputs: int
     ) -> None:
         """``plain`` makes the job without its weights."""
-        config, name, grading = self.config, f"{projection.name}.{index}", part.grading
+        config, name = self.config, f"{projection.name}.{index}"
+        grading: Any = part.grading  # An outline has none, and never packs its constants.
         stored = self.store.matrix(name, part, projection.corrections.token_mean)
         weights, tiling, rungs = stored.weights, tiling_for(config, stored, self.tile.tokens), None
         if isinstance(part.w, GradedMatrix):

@@ -127,7 +127,7 @@ class Tile:
         terms += [Term("last_token", Index.LAST_TOKEN)] * (each_token and self.tokens > 1)
 
         def make(at: Locate) -> VectorJob:
-            arrays = {
+            arrays: dict[str, Any] = {
                 key: Array(at(view.buffer) + view.offset, view.row, view.token, view.per_row)
                 for key, view in views.items()
             }

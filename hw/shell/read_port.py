@@ -154,7 +154,7 @@ class ReadPort(wiring.Component):
                 m.next = "measure"
 
         refused, diverted = Signal(name="refused"), Signal(name="diverted")
-        on_chip = stage(m, "on_chip", diversion.holds(address)) if diversion else None
+        on_chip = stage(m, "on_chip", diversion.holds(address)) if diversion else 0
         with m.FSM():
             with m.State("choose"):
                 for index, request in reversed(list(enumerate(requests))):

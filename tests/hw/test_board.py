@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 from contextlib import closing
+from itertools import takewhile
 
 import numpy as np
 import pytest
@@ -153,7 +154,8 @@ def test_simulate_runs_on_a_served_board(cli, need_sim, real_layer, tmp_path):
     command = [sys.executable, "-m", "fiberloom.cli", "simulate", "--board", "icebreaker"]
     with subprocess.Popen([*command, "--serve", "--json"], stdout=subprocess.PIPE) as server:
         try:
-            port = json.loads(b"".join(iter(server.stdout.readline, b"}\n")) + b"}")["port"]
+            lines = takewhile(lambda line: line != b"}\n", server.stdout)
+            port = json.loads(b"".join(lines) + b"}")["port"]
             flags = ("--port", port, "--preset", "icebreaker", "--out", tmp_path / "y.npy")
             assert f"at {port}" in cli("simulate", *files, *flags).out
             other = cli("simulate", *files, "--port", port)

@@ -31,6 +31,14 @@ def run(need_sim):
     return run
 
 
+def unreached(run, kind, build, bins):
+    """Runs episodes until they have reached all the bins, and gives up after 20."""
+    for number in range(20):
+        if not (bins := bins - set(run(Episode(kind, build, number)).hits)):
+            break
+    return bins
+
+
 @pytest.mark.parametrize("build", BUILDS)
 def test_random_jobs_are_exact_and_touch_only_their_own_bytes(run, build):
     tallies = [run(Episode("jobs", build, number)) for number in range(3)]
@@ -48,17 +56,14 @@ def test_the_engine_recovers_from_every_kind_of_fault(run, build, kind):
 
 
 def test_jobs_behind_prefixes_and_on_the_scratchpad_are_exact(run):
-    hits = run(Episode("jobs", "small-transformer", 0)).hits
-    assert hits["prefix: read ahead"] and hits["on chip: x_address"] and hits["on chip: y_address"]
+    wanted = {"prefix: read ahead", "on chip: x_address", "on chip: y_address"}
+    assert not unreached(run, "jobs", "small-transformer", wanted)
 
 
 def test_nothing_is_lost_behind_a_memory_that_takes_no_writes(run):
-    wanted = {name for name in BINS if name.startswith("backed up")}
-    for number in range(20):
-        wanted -= set(run(Episode("backlog", "algebra", number)).hits)
-        if not wanted:
-            break
-    assert not wanted
+    wanted, vector = {name for name in BINS if name.startswith("backed up")}, {"backed up: vector"}
+    assert not unreached(run, "backlog", "algebra", wanted - vector)
+    assert not unreached(run, "backlog", "small-transformer", vector)
 
 
 @pytest.mark.parametrize("build", ["default", "wide-bus", "bare"])

@@ -141,7 +141,7 @@ KINDS = {
     "graded recipe": Kind("a.json", _GRADED_RECIPE.to_json(), _recipe),
     "soc": Kind(
         MANIFEST,
-        _json(version=1, model="1", token_cycles=2000, firmware_crc=3),
+        _json(version=1, model="1", token_cycles=2000),
         lambda path: plain(read_manifest(path.parent)),
     ),
     "llama": Kind("config.json", _json(model_type="llama", **_SIZES, **_HEADS), _model),

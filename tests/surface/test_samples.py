@@ -68,7 +68,8 @@ def test_a_recipe_a_model_config_and_an_energy_table():
 
 def test_a_graded_recipe():
     recipe = read_recipe(SAMPLES / "graded-recipe.json")
-    assert json.loads(recipe.to_json()) == stored("graded-recipe.json")
+    old = stored("graded-recipe.json")  # Its density is from before its shares were rounded.
+    assert json.loads(recipe.to_json()) == old | {"density": pytest.approx(old["density"], 1e-5)}
     assert all(entry.plan.grades for entry in recipe.matrices.values())
 
 
@@ -144,7 +145,8 @@ def but_for_cycles(frames):
 def test_an_soc_folder_with_its_model_its_tokenizer_and_its_frames(small_cpu, tmp_path):
     """Today's firmware gives the stored answers to the stored requests."""
     (tmp_path / BOOT_FILE).write_bytes(boot := unzipped("soc/boot.bin.gz"))
-    check_firmware(tmp_path, read_manifest(SAMPLES / "soc"))
+    check_firmware(tmp_path)
+    assert read_manifest(SAMPLES / "soc").token_cycles == 20030
     small_cpu.load(SOC_IMAGE.start, boot[FIRMWARE_BYTES:])
     keys, printed = iter((SAMPLES / "soc/requests.bin").read_bytes()), bytearray()
     small_cpu.chat(lambda: next(keys, HUNG_UP) if b"\n> " in printed else NOTHING, printed.append)

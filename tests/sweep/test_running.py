@@ -124,7 +124,7 @@ def test_a_cluster_shares_no_disk(grid, expected, cluster, tmp_path, empty_cache
     assert [kind.name for kind in (empty_cache / "v2").iterdir()] == ["sweep"]
     assert sweep(path, "out").cached == 2
 
-    monkeypatch.setattr(measure, "_digest", lambda *_: "another release")
+    monkeypatch.setattr(measure, "code_digest", lambda *_: "another release")
     with pytest.raises(MissingToolError, match="has another fiberloom"):
         sweep(path, "out", scheduler=cluster)
 

@@ -150,13 +150,19 @@ def _streams() -> Iterator[Proof]:
         partial(slack.vector_walker_slack, config=_SMALL_WITH_UNITS),
     )
     for pes, bus_bits in ((32, 32), (32, 128)):
-        sizes = {"pes": pes, "bus_bits": bus_bits, "accumulator_depth": 32, "weight_depth": 256}
+        config = Config(
+            units=("graded-weights",),
+            pes=pes,
+            bus_bits=bus_bits,
+            accumulator_depth=32,
+            weight_depth=256,
+        )
         yield Proof(
             f"plane-ring-{bus_bits}",
             "Until its fiber is released, each weight and scale comes back from the ring of "
             "planes as it came, whatever the grades of later fibers. Unearned planes are zeros.",
             f"{pes} PEs, {bus_bits}-bit bus, strips of up to 16 slots",
-            partial(plane_ring, config=Config(units=("graded-weights",), **sizes)),
+            partial(plane_ring, config=config),
         )
     yield Proof(
         "scanner",

@@ -84,7 +84,7 @@ def _vector(name: str, settings: dict[str, Any], config: Config) -> Vector:
             key: Array(at(buffer), buffer.size // _ROWS, per_row=per_row)
             for key, (buffer, per_row) in buffers.items()
         }
-        fields = settings | arrays | {"x_format": _X_FORMATS[x.itemsize]}
+        fields: dict[str, Any] = settings | arrays | {"x_format": _X_FORMATS[x.itemsize]}
         return VectorJob(elements=_ELEMENTS, rows=_ROWS, **fields)
 
     program.add(job)

@@ -37,8 +37,9 @@ def fiber_results(
     (fiber, coordinate), entry = matrix.coordinates, entry_type(wide)
     edges = np.searchsorted(fiber, np.arange(matrix.shape[0] + 1)).astype(SEGMENT)
     results = [Result("segments", edges, ["fiber"], segments, edges.strides)]
+    fields: Any = entry.fields
     for name, column in (("coordinate", coordinate), ("value", matrix.values)):
-        kind, offset = (entry.fields or {})[name][:2]
+        kind, offset = fields[name][:2]
         place = entries, [entry.itemsize], offset
         results.append(Result(f"{name}s", column.astype(kind), ["entry"], *place))
     return results

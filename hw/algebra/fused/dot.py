@@ -29,7 +29,7 @@ class Dot(wiring.Component):
 
     i: stream.Interface
     step: View
-    products: View
+    products: Any
     room: Signal
     o: stream.Interface
     weight: Signal

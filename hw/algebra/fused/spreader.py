@@ -41,7 +41,7 @@ class Spreader(Part):
 
     i: stream.Interface
     step: View
-    products: View
+    products: Any
     o: stream.Interface
     filled: stream.Interface
     overfull: Signal

@@ -40,7 +40,8 @@ class FloatOperation(wiring.Component):
     @classmethod
     def of(cls, m: Module, name: str, a: Any, b: Any) -> Any:
         """Adds one to ``m``, and gives its result."""
-        m.submodules[name] = cell = cls()
+        cell: Any = cls()
+        m.submodules[name] = cell
         m.d.comb += [cell.a.eq(a), cell.b.eq(b)]
         return cell.result
 

@@ -29,6 +29,6 @@ def segments() -> tuple[int, ...]:
     with localcontext(Context(prec=20)):
         for count, curve in _CURVES:
             values = (round(curve(Decimal(k) / count) * 2**TABLE_POINT) for k in range(count + 1))
-            fields = ({"start": low - 1, "rise": high - low} for low, high in pairwise(values))
-            words += [SEGMENT.const(segment).as_bits() for segment in fields]
+            for low, high in pairwise(values):
+                words.append(SEGMENT.const({"start": low - 1, "rise": high - low}).as_bits())
     return tuple(words)
