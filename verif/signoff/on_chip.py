@@ -35,7 +35,8 @@ def on_chip_case(rig: Rig, size: str) -> Case:
         step.writes = [] if fields["y_address"] in moved else step.writes
     case.hits += [cross("on chip", name) for name, at in used[-1].items() if at in moved]
     for start, there in moved.items():
-        case = copier(start, there.start, len(there)) + case
+        if starts[start]:  # A payload with no entry owns no byte to read.
+            case = copier(start, there.start, len(there)) + case
     if there := moved.get(start := used[-1]["y_address"]):
         case += copier(there.start, start, len(there))
         end = range(starts[start].stop, start + len(there))
