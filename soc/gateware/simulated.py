@@ -28,6 +28,7 @@ class SimulatedSoC(ChatSoC):
         self.cd_sys = ClockDomain("sys")
         super().__init__(GenericPlatform("simulated", ports, name="simulated"), hertz, "sim")
         self.phy = ModelledPhy(hertz)
+        self.phy.settings.read_leveling = False  # The model has no delays for the BIOS to adjust.
         self.add_parts(self.phy, self.platform.request("card"))
         self.engine_cycles = self._count_engine_cycles()
         # The BIOS would test 2 MiB and wait for a serial boot, which both take minutes here.

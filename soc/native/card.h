@@ -15,9 +15,9 @@ public:
     bool step(bool clock, bool deselected, bool input) {
         const bool rose = clock && !clock_, fell = clock_ && !clock;
         clock_ = clock;
-        if (deselected || !blocks_) {
-            bits_ = 0, out_ = IDLE_BYTE;
-        } else if (rose) {
+        // LiteX deselects the card after every byte, so the next byte of an answer must wait.
+        if (deselected || !blocks_) return bits_ = 0, true;
+        if (rose) {
             in_ = in_ << 1 | input, ++bits_;
         } else if (fell && bits_ < 8) {
             out_ = out_ << 1 | 1;
