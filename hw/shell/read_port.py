@@ -68,7 +68,7 @@ class ReadPort(wiring.Component):
     Cost: a queue of ``max_reads`` tags, and an address multiplexer with a leg for each client.
 
     With ``arrays``, one more client brings ``gather`` a finished burst every cycle. That client
-    never runs beside another.
+    goes before all the others.
 
     With a ``diversion``, the bursts for a memory on the chip go there, and not on the bus.
     """
@@ -155,6 +155,7 @@ class ReadPort(wiring.Component):
 
         refused, diverted = Signal(name="refused"), Signal(name="diverted")
         on_chip = stage(m, "on_chip", diversion.holds(address)) if diversion else 0
+        taken = bus.arvalid | self.gather.bursts.valid if self._arrays else bus.arvalid
         with m.FSM():
             with m.State("choose"):
                 for index, request in reversed(list(enumerate(requests))):
@@ -179,7 +180,7 @@ class ReadPort(wiring.Component):
                         move_on()
                 with m.Elif(outside):
                     m.d.comb += refused.eq(1)
-                with m.Elif(in_credit & ~bus.arvalid):
+                with m.Elif(in_credit & ~taken):
                     m.d.comb += tags.valid.eq(1)
                     move_on()
 

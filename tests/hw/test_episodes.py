@@ -60,6 +60,11 @@ def test_jobs_behind_prefixes_and_on_the_scratchpad_are_exact(run):
     assert not unreached(run, "jobs", "small-transformer", wanted)
 
 
+def test_a_descriptor_is_read_ahead_between_the_algebra_units_bursts(run):
+    """In this episode the two ask for the read port in the same cycle."""
+    assert run(Episode("faults", "all-units", 0)).counts["faults"]
+
+
 def test_nothing_is_lost_behind_a_memory_that_takes_no_writes(run):
     wanted, vector = {name for name in BINS if name.startswith("backed up")}, {"backed up: vector"}
     assert not unreached(run, "backlog", "algebra", wanted - vector)
