@@ -122,7 +122,10 @@ def test_every_expression_equals_numpy(driver_on, stall, latency):
 
 @pytest.mark.parametrize(
     ("sim", "config", "kernels"),
-    [("verilator", CRAMPED, KERNELS), ("icarus", DEFAULT, ["residual", "mttkrp", "sddmm"])],
+    [
+        pytest.param("verilator", CRAMPED, KERNELS, marks=pytest.mark.signoff),
+        ("icarus", DEFAULT, ["residual", "mttkrp", "sddmm"]),
+    ],
 )
 def test_kernels_under_cocotb_with_stalls(driver_on, sim, config, kernels):
     driver, rng = driver_on(config, sim, stall=0.3, latency=2), np.random.default_rng(1)

@@ -185,6 +185,7 @@ def prove_build(config, change=lambda text: text):
 SMALLEST = replace(NAMED["tiny"], pes=1, accumulator_depth=8, weight_depth=32, dense_only=True)
 
 
+@pytest.mark.signoff
 def test_a_small_engine_is_the_hardware_that_amaranth_describes(provers):
     prove_build(SMALLEST)
 

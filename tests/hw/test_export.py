@@ -38,6 +38,7 @@ def counters_of_exact_jobs(design, sim):
     return [run.counters for run in runs]
 
 
+@pytest.mark.signoff
 def test_ecp5_primitives_give_the_portable_results_in_the_same_cycles(need_sim, tmp_path):
     text = Design(CONFIG).verilog("ecp5")
     for cell in ("MULT18X18D", "DP16KD"):

@@ -28,7 +28,7 @@ PAGES = {path.stem: path for path in [ROOT / "README.md", *sorted(ROOT.glob("doc
 
 # These need a board or a hub's data set, or run for long or until they are stopped.
 ONLY_PARSED = re.compile(r"--port|--program|--tasks|--serve|fiberloom sweep")
-QUICK = ("api", "algebra", "formats", "verification")
+QUICK = ("api", "algebra", "formats")
 
 
 def blocks(page):

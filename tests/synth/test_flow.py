@@ -85,6 +85,7 @@ def test_the_generic_target_counts_gates_and_keeps_rams_whole(tmp_path):
     assert sorted(tmp_path.iterdir()) == sorted(result.files)
 
 
+@pytest.mark.signoff
 def test_xilinx_gives_an_area(tmp_path):
     result = synth(PROBE, tmp_path, target="xc7", depth=2)
     assert (result.blocks["multiplier"].dsps, result.blocks["store"].brams) == (1, 1)

@@ -68,7 +68,11 @@ def test_the_builds_cover_every_pair_of_settings():
         assert {(case[a], case[b]) for case in CASES} == set(product(axes[a], axes[b]))
 
 
-@pytest.mark.parametrize(("pattern", "pes", "bus_bits", "code", "sim"), CASES, ids=str)
+@pytest.mark.parametrize(
+    ("pattern", "pes", "bus_bits", "code", "sim"),
+    [*CASES[:-4], *(pytest.param(*case, marks=pytest.mark.signoff) for case in CASES[-4:])],
+    ids=str,
+)
 def test_pairwise_builds_are_bit_exact(pattern, pes, bus_bits, code, sim):
     config = small_build(pattern, pes, bus_bits, code)
     seed = CASES.index((pattern, pes, bus_bits, code, sim))
