@@ -29,6 +29,9 @@ from .store import Store
 _KEY_STRIP = 256
 """Positions in a strip of keys: a long burst, yet short enough that the next hides its drain."""
 
+_INVERTING: dict[str, Any] = {"offset": LEAST_PEAK, "function": Function.RECIPROCAL}
+"""The fields of a vector job that takes reciprocals, and never divides by zero."""
+
 
 class Cache(NamedTuple):
     """One block's."""
@@ -108,8 +111,7 @@ class Attention:
         }
         turning: dict[str, Any] = {"x": projected, "other": projected, "y": turned, "peak": peaks}
         tile.vector("rope", size, rows=heads + key_heads, **rotation, **turning)
-        inverting: dict[str, Any] = {"offset": LEAST_PEAK, "function": Function.RECIPROCAL}
-        tile.vector("cache", count, x=peaks, y=inverses, **inverting)
+        tile.vector("cache", count, x=peaks, y=inverses, **_INVERTING)
         tile.vector(
             "cache",
             2 * key_heads,
@@ -265,8 +267,7 @@ class Attention:
             total=found.at(FLOAT_BYTES),
             total_of=TotalOf.RESULTS,
         )
-        inverting: dict[str, Any] = {"offset": LEAST_PEAK, "function": Function.RECIPROCAL}
-        tile.vector("softmax", 2 * group, x=found, y=inverses, **inverting)
+        tile.vector("softmax", 2 * group, x=found, y=inverses, **_INVERTING)
         ints = self._quantised("softmax", Index.END, context, x=terms, row_scale=inverses)
         return ints, found, inverses.at(FLOAT_BYTES)
 
