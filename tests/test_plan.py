@@ -42,3 +42,7 @@ def test_the_plan_names_all_the_evidence_and_nothing_else(kind):
             assert found, f"{name}: nothing matches {pattern}"
             named.update(found)
     assert not sorted(EVIDENCE[kind] - named), "these belong to no feature of tests/plan.toml"
+
+
+def test_no_two_bins_share_a_name():
+    assert len(set(BINS)) == len(BINS)

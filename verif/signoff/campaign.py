@@ -14,8 +14,9 @@ _USUAL = {"jobs": 6, "long": 1, "backlog": 1, "faults": 2, "refusals": 2, "regis
 _SWEPT = _USUAL | {"descriptors": 1}
 _THOROUGH = {
     "small": _SWEPT
-    | {"jobs": 20, "long": 20, "backlog": 4, "faults": 6, "refusals": 40, "tensors": 6},
-    "small-transformer": _SWEPT | {"jobs": 20, "long": 4, "backlog": 3, "faults": 6, "refusals": 6},
+    | {"jobs": 28, "long": 24, "backlog": 6, "faults": 14, "refusals": 40, "tensors": 8},
+    "small-transformer": _SWEPT
+    | {"jobs": 24, "long": 12, "backlog": 4, "faults": 14, "refusals": 16},
 }
 """Two small builds that have every unit between them. Coverage and mutants use these episodes."""
 

@@ -160,13 +160,13 @@ class _Actions:
 
     def tensors(self) -> None:
         """An algebra job on thousands of fibers or entries. Every other one is damaged."""
-        rig, size = self.rig, ("many", "longest")[self.index // 2 % 2]
+        rig, size = self.rig, ("many", "longest", "long leader")[self.index // 2 % 3]
         if not rig.config.has_algebra:
             raise InputError("this kind of episode needs a build with the algebra unit")
-        rig.clear()
         if self.index % 2:
             self._recover("refused operand", invalid_fibers(rig, size))
         else:
+            rig.clear()
             run_backed_up(rig, case := fibers_case(rig, size))
             self._count(case)
 

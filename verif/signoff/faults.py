@@ -78,7 +78,7 @@ def write_error(rig: Rig, rehearsal: Ending) -> Ending:
     return _error_response(rig, rehearsal, Kind.WRITE)
 
 
-def _aborted_or_exact(rig: Rig) -> Ending:
+def aborted_or_exact(rig: Rig) -> Ending:
     """Checks that the chain was aborted or, if the abort came too late, that it is exact."""
     ending = rig.finish()
     if ending.fault == Fault.ABORTED:
@@ -117,7 +117,7 @@ def _time_out(rig: Rig, rehearsal: Ending) -> bool:
 def silence(rig: Rig, rehearsal: Ending) -> Ending:
     timed_out = _time_out(rig, rehearsal)
     bench_of(rig).pause_memory(False)
-    ending = _aborted_or_exact(rig)
+    ending = aborted_or_exact(rig)
     expect(ending.fault, Fault.ABORTED if timed_out else Fault.NONE, "the fault")
     return ending
 
@@ -131,7 +131,7 @@ def silence_and_reset(rig: Rig, rehearsal: Ending) -> None:
 def abort(rig: Rig, rehearsal: Ending) -> Ending:
     _run_a_while(rig, rehearsal)
     rig.controller.abort()
-    return _aborted_or_exact(rig)
+    return aborted_or_exact(rig)
 
 
 def reset(rig: Rig, rehearsal: Ending) -> None:
@@ -177,7 +177,7 @@ def loop(rig: Rig, rehearsal: Ending) -> Ending:
     rig.load(rig.case, looping=True)
     require(not _run_a_while(rig, rehearsal, laps=3), "a chain that loops has ended")
     rig.controller.abort()
-    ending = _aborted_or_exact(rig)
+    ending = aborted_or_exact(rig)
     expect(ending.fault, Fault.ABORTED, "the fault")
     expect(ending.address, rig.descriptors[ending.jobs_done % len(rig.descriptors)], "its address")
     return ending

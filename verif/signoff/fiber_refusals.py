@@ -66,7 +66,8 @@ def overfull_workspace(rig: Rig) -> Ending:
 def invalid_fibers(rig: Rig, size: str = "usual") -> Ending:
     """Damages one word that the job will use. The fault must name it."""
     draw = rig.draw
-    name = draw.choice(OPERANDS)
+    # Only a long leader has far positions, since it always starts at its first fiber.
+    name = "leader" if size == "many" and draw.chance(0.6) else draw.choice(OPERANDS)
     while True:
         rig.clear()
         case = fibers_case(rig, size)

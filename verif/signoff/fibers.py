@@ -11,6 +11,7 @@ import numpy as np
 from ...host.einsum.instructions import read_back
 from ...spec import algebra
 from ...spec.algebra import SEGMENT, AlgebraJob, Combine, Fibers, Target, entry_type
+from ...spec.config import ceil_div
 from . import functional
 from .case import Case, Step, expect
 from .draw import Draw
@@ -40,6 +41,7 @@ _SIZES = {
     "many": _Size(5000, 4, 3, 9),
     "long": _Size(2, 2, 1100, 14),
     "longest": _Size(2, 2, 20_000, 18),
+    "long leader": _Size(2, 10_000, 2, 16),
 }
 
 
@@ -49,10 +51,9 @@ def fibers_case(rig: Rig, size: str, target: Target | None = None) -> Case:
     combine = draw.choice(list(Combine))
     target = draw.choice(list(Target)) if target is None else target
     product = combine in (Combine.SCALE, Combine.INTERSECT)
-    # A cell could overflow if a whole long fiber met in it.
-    scatter = (
-        product and (not size.startswith("long") or target == Target.MATCH) and draw.chance(0.4)
-    )
+    # A cell could overflow if a whole long fiber, of the leader or an operand, met in it.
+    meeting = most if target == Target.MATCH else max(most, longest)
+    scatter = product and meeting <= _SIZES["usual"].length and draw.chance(0.4)
     cells = algebra.workspace_cells(config)
     limb_bits = draw.randrange(3) if scatter and cells >= 32 else 0
     first_bits = second_bits = draw.among(8, 32, algebra.VALUE_BITS - carries)
@@ -172,17 +173,32 @@ def _needs_wide(values: list[int]) -> bool:
 
 
 def store(
-    rig: Rig, fibers: list[Fiber], blocks: list[range], dense: bool = False, far: bool = True
+    rig: Rig,
+    fibers: list[Fiber],
+    blocks: list[range],
+    dense: bool = False,
+    far: bool = True,
+    multiple: int = 1,
 ) -> tuple[Fibers, int]:
-    """Gives the tensor, and the number of the first of ``fibers`` in it: 0 unless ``far``."""
+    """Gives the tensor, and the number of the first of ``fibers`` in it: 0 unless ``far``.
+
+    That number is a multiple of the power of two ``multiple``.
+    """
     draw, entries = rig.draw, [entry for fiber in fibers for entry in fiber]
     wide = _needs_wide([value for _, value in entries]) or draw.chance(0.3)
     array = np.array(entries, entry_type(wide))
-    return place_entries(rig, array, None if dense else list(map(len, fibers)), blocks, far=far)
+    lengths = None if dense else list(map(len, fibers))
+    return place_entries(rig, array, lengths, blocks, far=far, multiple=multiple)
 
 
 def place_entries(
-    rig: Rig, entries: np.ndarray, lengths: list[int] | None, blocks: list[range], *, far: bool
+    rig: Rig,
+    entries: np.ndarray,
+    lengths: list[int] | None,
+    blocks: list[range],
+    *,
+    far: bool,
+    multiple: int = 1,
 ) -> tuple[Fibers, int]:
     """As :func:`store`, for packed entries. Without ``lengths``, each is a fiber."""
     draw, wide = rig.draw, entries.itemsize == algebra.WIDE_ENTRY.itemsize
@@ -191,7 +207,7 @@ def place_entries(
     segments = None
     if lengths is not None:
         edges = np.array(list(accumulate(lengths, initial=first)), SEGMENT)
-        segments, first = _stretch(rig, edges, blocks, far)
+        segments, first = _stretch(rig, edges, blocks, far, multiple)
     count = len(entries if lengths is None else lengths)
     count = _at_least(draw, first + count, _LAST_POSITION) if far else count
     return Fibers(
@@ -199,14 +215,17 @@ def place_entries(
     ), first
 
 
-def _stretch(rig: Rig, items: np.ndarray, blocks: list[range], far: bool) -> tuple[int, int]:
+def _stretch(
+    rig: Rig, items: np.ndarray, blocks: list[range], far: bool, multiple: int = 1
+) -> tuple[int, int]:
     """Places ``items`` as part of an array. Gives the array's address, and their first index."""
     draw, size = rig.draw, items.itemsize
     step = algebra.ALIGNMENT // size
-    lead = far * draw.among(draw.randrange(step), step - 1)
+    lead = far * draw.among(draw.randrange(step), step - 1) // multiple * multiple
     [block] = rig.scattered.reserve_rows(1, lead * size + items.nbytes, 0, algebra.ALIGNMENT)
     rig.device.write_memory(block.start + lead * size, items.tobytes())
     blocks += [block[lead * size :]] * bool(len(items))
     most = min(block.start // algebra.ALIGNMENT, (_LAST_POSITION - len(items)) // step - 1)
     skipped = far * draw.among(0, draw.scale(most), draw.randint(0, most), draw.carrying(most))
+    skipped -= skipped % ceil_div(multiple, step)
     return block.start - skipped * algebra.ALIGNMENT, skipped * step + lead

@@ -98,7 +98,7 @@ BINS = (
     *_bins("fused", ("one operand", "listed", "scatter", "limbs", "dense result", "wide result")),
     *_bins("vector", _names(vector.Function), _names(vector.Combine)),
     *_bins("vector", _names(vector.XFormat), _names(vector.YFormat)),
-    *_bins("vector", _names(vector.PeakOf), _names(vector.TotalOf)),
+    *_bins("peak and total", _names(vector.PeakOf), _names(vector.TotalOf)),
     *_bins("vector", vector.INPUTS, ("per row", "per element"), ("on chip", "off chip")),
     *_bins("vector", ("saturates", "in place", "strided", "backwards", "most candidates")),
     *_bins("vector bus", (32, 64, 128, 256, 512)),
@@ -112,7 +112,7 @@ BINS = (
     *_bins("burst", ("read", "write"), ("most in flight", "above 4 gib", "last page")),
     *_bins("burst", ("longest read", "partial strobes")),
     *_bins("backed up", ("linear", "compress", "sum", "ordered product", "scattered product")),
-    *_bins("backed up", ("fused", "vector")),
+    *_bins("backed up", ("spread rows", "dot products", "fused fibers", "vector", "aborted")),
     *_bins("injected", INJECTED, _MAIN),
     *_bins("injected", ["corrupt metadata"], ("linear", "algebra", "fused")),
     *_bins("injected", ("past a limit", "invalid prefix"), ("linear", "vector")),
@@ -267,6 +267,7 @@ def of_fused(job: FusedJob) -> list[str]:
 
 def of_vector(job: vector.VectorJob, config: Config, saturations: int) -> list[str]:
     fields, best = job.fields(), job.y_format == vector.YFormat.CANDIDATES
+    peak, total = vector.PeakOf(fields["peak_of"]), vector.TotalOf(fields["total_of"])
     flags = {
         "saturates": saturations,
         "in place": job.y == job.x,
@@ -277,9 +278,7 @@ def of_vector(job: vector.VectorJob, config: Config, saturations: int) -> list[s
     hits = [
         cross("vector", job.function.name, job.combine.name),
         cross("vector", job.x_format.name, vector.YFormat(fields["y_format"]).name),
-        cross(
-            "vector", vector.PeakOf(fields["peak_of"]).name, vector.TotalOf(fields["total_of"]).name
-        ),
+        cross("peak and total", peak.name, total.name),
         cross("vector bus", config.bus_bits),
     ]
     for name in vector.INPUTS:

@@ -37,6 +37,7 @@ class _Size(NamedTuple):
 _SIZES = {
     "tiny": [_Size(2, 2, 2, 8)],
     "usual": [_Size(6, 6, 6, 40)],
+    "many": [_Size(1000, 3, 6, 12), _Size(40, 60, 60, 12)],
     "long": [_Size(3, 3, 3, 1024), _Size(2, 600, 600, 20), _Size(400, 2, 4, 20)],
 }
 
@@ -195,10 +196,12 @@ def _store(
         return Rows(
             address=block.start - first * pitch, count=first + len(numbers)
         ), first + numbers
-    if form == Form.BUCKETS:
-        (matrix, numbers), far = bucket(matrix), False
+    multiple = 1
+    if form == Form.BUCKETS:  # A number must still end in just the ones of its mask.
+        matrix, numbers = bucket(matrix)
+        multiple = int(((numbers + 1) ^ numbers).max()) + 1
     fibers = _fibers(matrix.shape[0], *matrix.coordinates, matrix.values)
-    stored, first = store(rig, fibers, blocks, far=far)
+    stored, first = store(rig, fibers, blocks, far=far, multiple=multiple)
     return stored, first + numbers
 
 

@@ -14,7 +14,7 @@ from .timing import PINNED, TimingError, check_timing, pinned
 
 COUNT = 160
 """Of each build."""
-SEED = 2
+SEED = 3
 """Whoever changes the stimulus to kill a survivor takes the next seed, or the score flatters."""
 
 

@@ -1,5 +1,7 @@
 """Starts cases on a device, and judges how they end."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -85,15 +87,19 @@ class Rig(Driver):
         """A copy of what the memory holds there."""
         return np.frombuffer(self.device.read_memory(block.start, len(block)), kind).copy()
 
-    def rehearse(self) -> Ending:
-        """Runs the case exactly, and then puts the memory back as it was."""
+    @contextmanager
+    def undoing(self) -> Iterator[None]:
+        """Afterwards, puts the case's memory back as it was."""
         before = [
             (b.start, self.device.read_memory(b.start, len(b))) for b in self.scattered.blocks
         ]
-        ending = self.run_exactly()
+        yield
         for address, data in before:
             self.device.write_memory(address, data)
-        return ending
+
+    def rehearse(self) -> Ending:
+        with self.undoing():
+            return self.run_exactly()
 
     def run_exactly(self) -> Ending:
         self.start()

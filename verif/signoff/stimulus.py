@@ -49,6 +49,8 @@ def draw_shape(draw: Draw, config: Config, size: str) -> tuple[int, int, int]:
         shape = [draw.count(1, draw.among(4, 7, 12)), draw.count(1, 96), draw.count(1, pes * slots)]
     elif size == "many":
         shape = [draw.randint(100, _LONG_TOKENS), draw.randint(20, 70), draw.count(1, 3 * pes)]
+    elif size == "long" and draw.chance(0.2):  # a tile of thousands of bands
+        shape = [draw.count(32, 80), draw.count(128, 300), draw.count(1, pes)]
     elif size == "long":
         shape, axis = [draw.count(1, 3) for _ in limits], draw.randrange(len(limits))
         far = limits[axis] if axis else _LONG_TOKENS
