@@ -169,15 +169,17 @@ def tests() -> Figures:
         "The manual's slower examples": ["tests/llm", "-m", "signoff"],
     }
     environment = {**os.environ, "FIBERLOOM_SIGNOFF": "1", "CI": "true"}
-    passed = 0
+    passed, failed = 0, []
     for name, arguments in selections.items():
         with scratch_folder() as folder:
             report = Path(folder, "report.xml")
             command = [sys.executable, "-m", "pytest", f"-n{WORKERS}", f"--junitxml={report}"]
             if subprocess.run([*command, *arguments], cwd=DOCS.parent, env=environment).returncode:
-                raise SystemExit(f"failed: {name}")
+                failed.append(name)
             suite = ElementTree.parse(report).getroot()[0].attrib
         passed += int(suite["tests"]) - int(suite["skipped"])
+    if failed:
+        raise SystemExit(f"failed: {'; '.join(failed)}")
     yield "Longer tests passed", passed
 
 
