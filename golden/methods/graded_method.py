@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ...base.errors import InputError
 from ...spec.corrections import GAIN_FRACTION_BITS, Corrections
 from ...spec.graded import LARGEST_LEVEL, PLANES, Grading, Ladder
 from ...spec.keep import AbsoluteThreshold, Dense, Keep, Threshold, TopN
@@ -32,9 +33,13 @@ class GradedMethod:
         for outputs in self.grades.slices:
             own = w[outputs] if common is None else w[outputs] - common
             rows = balanced_rows(own) if given is None else given[outputs]
-            matrix, steps = quantise_graded(ordered(own, plan), rows)
+            with np.errstate(over="ignore"):
+                matrix, steps = quantise_graded(ordered(own, plan), rows)
+                steps = steps if gain is None else steps * gain[outputs]
+            if not np.isfinite(steps).all():
+                raise InputError("the recipe's row and output scales take a weight past float32")
             self._weights.append(matrix)
-            self.w_scales.append(steps if gain is None else steps * gain[outputs])
+            self.w_scales.append(steps)
         pairs = zip(self._weights, self.grades.parts, strict=True)
         self.matrices = [Matrices(matrix, part.shares[0]) for matrix, part in pairs]
         self.factor = np.ones(w.shape[1], np.float32)

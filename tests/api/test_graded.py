@@ -136,6 +136,16 @@ def test_a_recipe_s_parts_run_and_a_prompt_s_first_token_reads_every_plane():
         simulate(X, W, recipe="recipe.json", layer="up", bits=3)
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("least", "gain"), [(1e-45, 1), (1e-20, 9e29)])
+def test_scales_that_take_a_weight_past_float32_are_refused(least, gain):
+    plan, rows = recipe_in_parts(X, W, "up"), np.ones(len(W), "f")
+    rows[0] = least
+    grades, gains = replace(plan.grades, row_scale=rows), np.full(len(W), gain, "f")
+    with pytest.raises(InputError, match="past float32"):
+        GradedMethod(W, replace(plan, grades=grades, output_scale=gains), 16)
+
+
 def test_a_slice_of_the_bundled_layer_takes_that_slice_of_a_recipe(monkeypatch):
     recipe_in_parts(*bundled.load(), bundled.METADATA["layer"])
     monkeypatch.setitem(SLICES, "compiled", (1, 576, 3))
