@@ -4,8 +4,8 @@ from typing import Any
 
 from ..family import Backend, Family, Target
 
-# A tile's eight flip-flops share one enable and one reset. Those that serve fewer go into LUTs,
-# without which a nearly full device cannot be placed.
+# A tile's eight flip-flops share one enable and one reset. Those that serve under two tiles go into
+# LUTs, without which a nearly full device cannot be placed.
 _FLIP_FLOPS = (
     "-cell $_DFF_?_ 0 -cell $_DFFE_?P_ 0 -cell $_DFF_?P?_ 0 -cell $_DFFE_?P?P_ 0 "
     "-cell $_SDFF_?P?_ 0 -cell $_SDFFCE_?P?P_ 0 -cell $_DLATCH_?_ x"
@@ -23,7 +23,7 @@ def _board_target(name: str, platform: Any) -> Target:
 FAMILY = Family(
     name="ice40",
     script="synth_ice40 -top {top} {options} -run :map_ffs; "
-    f"dfflegalize -mince 8 -minsrst 8 {_FLIP_FLOPS}; "
+    f"dfflegalize -mince 16 -minsrst 16 {_FLIP_FLOPS}; "
     "synth_ice40 {options} -run map_ffs:check",
     models="+/ice40/cells_sim.v",
     kinds=(

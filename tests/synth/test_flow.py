@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from fiberloom.api.build import Build
+from fiberloom.api.build import Build, resolve_build
 from fiberloom.api.synth import synth
 from fiberloom.base import tools
 from fiberloom.base.errors import CheckError
@@ -83,6 +83,12 @@ def test_the_generic_target_counts_gates_and_keeps_rams_whole(tmp_path):
     assert multiplier.gates > 64 * 5
     assert (result.fmax_mhz, list(result.tools)) == (None, ["yosys"])
     assert sorted(tmp_path.iterdir()) == sorted(result.files)
+
+
+@pytest.mark.signoff
+def test_the_tiny_preset_can_be_placed_on_an_ice40(tmp_path):
+    """It fills nine tenths of the device, where its enables and resets decide whether it fits."""
+    assert synth(resolve_build(preset="tiny"), tmp_path, target="ice40-up5k").fmax_mhz > 30
 
 
 @pytest.mark.signoff
