@@ -67,10 +67,12 @@ class Vector:
         for address, data in linked.loads:
             memory[address - base :][: len(data)] = np.frombuffer(data, np.uint8)
         arrays = {f"{self.name}.{result.name}": result.expected for result in self.results}
+        # A build with few beats in flight waits out the memory's latency again and again.
+        cycles_a_byte = 8 if program.config.max_burst * program.config.max_reads >= 32 else 32
         entry = {
             "name": self.name,
             "timing": {**_TIMINGS[number % len(_TIMINGS)], "seed": number},
-            "max_cycles": 20_000 + 8 * size,
+            "max_cycles": 20_000 + cycles_a_byte * size,
             "base": base,
             "descriptor": linked.descriptor,
             "memory": f"{self.name}.memory",
