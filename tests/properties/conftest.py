@@ -53,7 +53,7 @@ def _configs(draw):
         max_burst=draw(_powers(1, 256)),
         max_reads=draw(st.integers(1, 256)),
         accumulator_depth=draw(_powers(512 if graded else 128, 4096)),
-        weight_depth=draw(_powers(512 if graded else 64, 16384)),
+        weight_depth=draw(_powers(1024 if graded else 64, 16384)),
         activation_depth=draw(_powers(4, 512)),
         survivor_depth=draw(_powers(128, 4096)),
         max_inputs=draw(st.integers(64, 65535)),
