@@ -46,13 +46,10 @@ def rewrite(page: Path, name: str, text: str) -> None:
 
 
 def rewrite_row(page: Path, name: str, header_and_row: Rows) -> None:
-    """Replaces the row of a table that has the same first cell, or else adds it at the end.
-
-    A † after that cell marks a figure of an earlier design, and goes with the old row.
-    """
+    """Replaces the row of a table that has the same first cell, or else adds it at the end."""
     *head, row = markdown(header_and_row).splitlines(keepends=True)
     header, rule, *old = _place(page, name)[1].splitlines(keepends=True) or head
-    rows = {line.split("|")[1].strip(" †"): line for line in (*old, row)}
+    rows = {line.split("|")[1]: line for line in (*old, row)}
     rewrite(page, name, header + rule + "".join(rows.values()))
 
 

@@ -72,10 +72,10 @@ def total(tallies: dict[campaign.Batch, Tally], *sims: str) -> Counter[str]:
 
 
 def quick() -> Figures:
-    tallies = tallied(campaign.quick_batches())
-    for sim, memory in (("compiled", "the reference memory"), ("ddr3", "LiteDRAM")):
-        counts = total(tallies, sim)
-        yield f"`quick`, on {memory}", f"{counts['jobs']:,} chains, {counts['faults']:,} faults"
+    """A share of ``jobs``, whose rows count it too."""
+    counts = total(tallied(campaign.quick_batches()), "compiled", "ddr3")
+    log.info("%d chains and %d faults passed", counts["jobs"], counts["faults"])
+    yield from ()
 
 
 def jobs() -> Figures:
