@@ -51,7 +51,7 @@ FAULTS = {
     "strided-writes": (ResultWriter._take, "stride[3:].any()", "stride[3:-1].any()", "follows"),
     "plane-ring-32": (PlaneRing._deal, "(first_beat + beat)", "(first_beat | beat)", "holds_it"),
     "vector-slack": (Operands._take_turns, "vacant & self.o_room", "vacant", "queue"),
-    "vector-walker-slack": (VectorWalker._take_turns, "~room | ", "", "walker_queue"),
+    "vector-walker-slack": (VectorWalker._take_turns, "~room | ", "", "fetcher_requests"),
     "read-port": (ReadPort._ask, "m.Elif(outside)", "m.Elif(0)", "ar_in_window"),
     "write-port": (WritePort.elaborate, "measured & ~outside", "measured", "aw_in_window"),
     "write-bursts": (WritePort.elaborate, "awlen.eq(head.last_beat", "awlen.eq(0", "wlast"),
