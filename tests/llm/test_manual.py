@@ -83,6 +83,8 @@ def test_the_examples_run(
     page, inputs, folder, tiny, ids, cli, tmp_path, monkeypatch, need_sim, request
 ):
     need_sim("compiled")
+    if page == "chat":  # which needs a model with a chat template
+        folder = request.getfixturevalue("chat_model")()
     monkeypatch.chdir(shutil.copytree(inputs, tmp_path / "page"))
     for kind, body in blocks(page):
         if kind == "toml":

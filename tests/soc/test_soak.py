@@ -19,7 +19,7 @@ TOKENS, CONTEXT, POWER_CYCLES = 1000, 96, 3
 WORDS = "a loom é 日本 7 🙂 why? \t <|im_end|>".split(" ")
 EVENTS = (
     *("chat", "raw", "stopped in the prompt", "chat", "stopped in the reply", "raw"),
-    *("asked anew", "firmware restarted", "host restarted"),
+    *("no limit", "asked anew", "firmware restarted", "host restarted"),
 )
 
 
@@ -64,6 +64,8 @@ def take_turn(board, link, golden, event, draw):
         text, options["on_prompt"] = f"{text} and many more words", lambda _: link.interrupt()
     elif event == "stopped in the reply":
         options = {"on_token": lambda _: next(left, 1) or link.interrupt()}
+    elif event == "no limit":
+        options = {}
     elif event == "firmware restarted":
         board.write(b"/test\r")
         link.connect()
