@@ -71,8 +71,8 @@ def _tasks(figures: Figures) -> Rows:
 def _tally(claims: list[Sequence[str]]) -> str:
     held, failed, unclear = ([c for c in claims if c[2] == each] for each in VERDICTS.values())
     return (
-        f"Of {len(claims)} claims, {len(held)} hold, the sample cannot tell for {len(unclear)}, "
-        f"and {len(failed)} do not hold:\n\n"
+        f"Of the {len(held + failed + unclear)} claims tested, {len(held)} hold, "
+        f"the sample cannot tell for {len(unclear)}, and {len(failed)} do not hold:\n\n"
     ) + "".join(f"- {claim}: {here}.\n" for claim, here, _ in failed)
 
 
