@@ -30,7 +30,7 @@ STYLES = {
     PRUNED: {"color": "#6b7280", "marker": "s"},
     PEER: {"color": "#d9620f", "marker": "p"},
 }
-LABEL_OFFSETS = dict.fromkeys(("IQ4_XS", "ladder 3", "ladder 3.5", "rank 3"), (-8, -4))
+LABEL_OFFSETS = dict.fromkeys(("IQ4_XS", "8:16", "ladder 3", "ladder 3.5", "rank 3"), (-8, -4))
 LABEL_OFFSETS["IQ4_XS iq4_nl"] = (-6, 14)
 HIGHEST_PERPLEXITY = 1.55
 """The top of the plot, as a multiple of the dense model's."""
@@ -172,14 +172,12 @@ def _draw(axes: Axes, points: list[Point], measure: str) -> None:
         for point in points:
             if point.family != family or (value := getattr(point, measure)) is None:
                 continue
+            offset = LABEL_OFFSETS.get(point.setting, (7, 7))
             if value > top:
-                axes.plot(point.megabytes, top, "^", color=colour, clip_on=False)
-                _label(
-                    axes, f"{point.name}, at {value:.3g}", (point.megabytes, top), (7, 0), colour
-                )
+                axes.plot(*(edge := (point.megabytes, top)), "^", color=colour, clip_on=False)
+                _label(axes, f"{point.name}, at {value:.3g}", edge, (offset[0], -4), colour)
             else:
                 places.append(place := (point.megabytes, value))
-                offset = LABEL_OFFSETS.get(point.setting, (7, 7))
                 _label(axes, point.name.replace(" with ", " with\n"), place, offset, colour)
         if places:
             best = sorted(a for a in places if not any(b[0] < a[0] and b[1] < a[1] for b in places))
