@@ -80,6 +80,7 @@ def record(engine: Engine, dense: Engine) -> dict[str, Any]:
         "ffs": chip.ffs,
         "brams": chip.brams,
         "fmax_mhz": rounded(chip.fmax_mhz, 1),
+        "fmax_by_seed": " ".join(f"{mhz:.1f}" for _, mhz in sorted(chip.fmax_by_seed.items())),
         **area(engine.generic, "gates"),
         "ram_bits": engine.generic.ram_bits,
         "layer_error": None if config.dense_only else rounded(chip.layer_error, 3),
